@@ -1,0 +1,1 @@
+"""Where budgeted telemetry goes."""

@@ -1,0 +1,17 @@
+"""The failures that cross from one part of gapline to another."""
+
+
+class GaplineError(Exception):
+    """A failure whose message names the cause and the fix, fit to show as it is."""
+
+
+class SettingsError(GaplineError):
+    """The settings cannot work."""
+
+
+class BadInputError(GaplineError):
+    """A request or record cannot be decoded. Sending it again would not help."""
+
+
+class BusyError(GaplineError):
+    """A request cannot be taken now. The sender should try it again shortly."""

@@ -1,0 +1,1 @@
+"""OTLP on the wire, as JSON and in files."""

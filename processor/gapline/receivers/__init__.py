@@ -1,0 +1,1 @@
+"""OTLP receivers and the admin port."""

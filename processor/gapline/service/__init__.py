@@ -1,0 +1,1 @@
+"""The running service: what joins receivers, budget, spool and exporters."""

@@ -1,0 +1,1 @@
+"""One typed model of every setting, and how it is read."""
