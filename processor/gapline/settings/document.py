@@ -1,0 +1,176 @@
+"""Settings as the user wrote them: plain values, each with the place it came from.
+
+The model decides what a value means, not YAML. So scalars stay text, and `instance: 007` or
+`name: no` are read as typed. Variables are expanded inside a scalar after parsing, which is why
+their content can never add a key.
+"""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gapline.errors import SettingsError
+from gapline.settings.shape import Key, Shape, dotted
+
+MAX_VALUES = 100_000  # Aliases let a few lines stand for billions.
+
+_TAG = "tag:yaml.org,2002:"
+_REFERENCE = re.compile(r"\$\$\{|\$\{[^}]*\}?")
+_VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}")
+_QUOTED_WORD = re.compile(r" '[^'<]{3,}'")
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    place: str
+    """`gapline.yaml:12`, `--events` or `GAPLINE_EVENTS`."""
+    text: str | None = None
+    """A scalar as it was written, before variables were expanded."""
+    line: int = 0
+    """0 for what is not in the file."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mistake:
+    origin: Origin
+    message: str
+
+
+@dataclass
+class Document:
+    shape: Shape
+    values: dict[str, Any] = field(default_factory=dict)
+    origins: dict[Key, Origin] = field(default_factory=dict)
+    mistakes: list[Mistake] = field(default_factory=list)
+
+    def override(self, key: Key, value: object, source: str) -> None:
+        section: Any = self.values
+        for part in key[:-1]:
+            section = section.setdefault(part, {})
+            if not isinstance(section, dict):
+                return  # The file has something else there, which validation will report.
+        section[key[-1]] = value
+        self.origins[key] = Origin(source, str(value))
+
+    def read(self, path: Path) -> None:
+        try:
+            root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+            if isinstance(root, yaml.MappingNode):
+                self.values = _Reader(self, path).mapping(root, ())
+            elif root is not None and root.tag != f"{_TAG}null":
+                raise SettingsError(f"{path}: settings are `key: value` lines, such as `budget:`.")
+        except OSError as error:
+            raise SettingsError(f"{path}: cannot read the settings: {error.strerror}.") from None
+        except yaml.MarkedYAMLError as error:
+            raise SettingsError(_describe_syntax(path, error)) from None
+        except yaml.YAMLError:
+            raise SettingsError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+        except RecursionError:
+            raise SettingsError(f"{path}: nested too deeply, or an alias holds itself.") from None
+
+
+def _describe_syntax(path: Path, error: yaml.MarkedYAMLError) -> str:
+    # YAML's own message quotes the line and some of its words, and those may be secrets.
+    problem = _QUOTED_WORD.sub("", ", ".join(filter(None, (error.context, error.problem))))
+    mark = error.problem_mark
+    place = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
+    return (
+        f"{place}: not valid YAML: {problem}. "
+        "Indent with spaces, and put quotes around a value that has any of : { } * & @ in it."
+    )
+
+
+class _Reader:
+    def __init__(self, document: Document, path: Path) -> None:
+        self._document = document
+        self._path = path
+        self._values_left = MAX_VALUES
+
+    def mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:
+        values = {}
+        for name, (line, inner) in self._entries(node, key).items():
+            value = self._value(inner, (*key, name), line)
+            # An empty key is unset. One that the model lacks stays, to be reported.
+            if value is not None or not self._document.shape.at(*key, name):
+                values[name] = value
+        return values
+
+    def _entries(self, node: yaml.MappingNode, key: Key) -> dict[str, tuple[int, yaml.Node]]:
+        self._count(len(node.value) + 1)
+        own: dict[str, tuple[int, yaml.Node]] = {}
+        merged: dict[str, tuple[int, yaml.Node]] = {}
+        for name, inner in node.value:
+            line = name.start_mark.line + 1
+            if name.tag == f"{_TAG}merge":
+                for base in inner.value if isinstance(inner, yaml.SequenceNode) else [inner]:
+                    if isinstance(base, yaml.MappingNode):
+                        merged = self._entries(base, key) | merged
+                    else:
+                        self._report(line, key, "`<<` takes the alias of a section")
+            elif not isinstance(name, yaml.ScalarNode):
+                self._report(line, key, "a key must be a plain name")
+            elif name.value in own:
+                first = own[name.value][0]
+                self._report(line, (*key, name.value), f"already set on line {first}. Keep one")
+            else:
+                own[name.value] = line, inner
+        return merged | own
+
+    def _value(self, node: yaml.Node, key: Key, line: int) -> object:
+        self._count(1)
+        text = node.value if isinstance(node, yaml.ScalarNode) else None
+        self._document.origins[key] = Origin(f"{self._path}:{line}", text, line)
+        if not node.tag.startswith(_TAG) or node.tag.startswith(f"{_TAG}python"):
+            return self._report(line, key, "a value that starts with ! needs quotes around it")
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, key)
+        if isinstance(node, yaml.ScalarNode):
+            return self._scalar(node, key, line)
+        return [
+            self._value(item, (*key, index), item.start_mark.line + 1)
+            for index, item in enumerate(node.value)
+        ]
+
+    def _scalar(self, node: yaml.ScalarNode, key: Key, line: int) -> object:
+        try:
+            text = _REFERENCE.sub(_expand, node.value)
+        except SettingsError as error:
+            return self._report(line, key, str(error))
+        # An empty variable alone does not unset a key: that would switch a token off unseen.
+        if node.tag == f"{_TAG}null" or (not text and node.value.endswith(":-}")):
+            return None
+        if node.style is None and self._document.shape.at(*key).takes_text_or_number:
+            if text.lower() in ("true", "false"):
+                return text.lower() == "true"
+            if re.fullmatch(r"0|-?[1-9][0-9]{0,19}", text):
+                return int(text)
+        return text
+
+    def _count(self, values: int) -> None:
+        self._values_left -= values
+        if self._values_left < 0:
+            raise SettingsError(f"{self._path}: more than {MAX_VALUES:,} values, aliases counted.")
+
+    def _report(self, line: int, key: Key, problem: str) -> Any:
+        message = f"{dotted(key)}: {problem}" if key else problem
+        self._document.mistakes.append(Mistake(Origin(f"{self._path}:{line}", None, line), message))
+
+
+def _expand(reference: re.Match[str]) -> str:
+    if reference[0] == "$${":
+        return "${"
+    variable = _VARIABLE.fullmatch(reference[0])
+    if variable is None:
+        raise SettingsError("write ${env:NAME} or ${env:NAME:-default}, or $${ for a plain ${")
+    name, default = variable.group("name", "default")
+    if default is not None:
+        return os.environ.get(name) or default
+    if name not in os.environ:
+        raise SettingsError(
+            f"the environment variable {name} is not set. Set it, or write ${{env:{name}:-default}}"
+        )
+    return os.environ[name]
