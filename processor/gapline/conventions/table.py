@@ -1,0 +1,163 @@
+"""The table of conventions, compiled for look-up.
+
+The budget asks it what an omitted span weighed, and the audit asks it what a kept span is. Both
+go through `match`, which is why kept plus receipted adds up to what the agent sent.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import translate
+from typing import NamedTuple
+
+from gapline.conventions.builtin import ROWS
+from gapline.conventions.places import Attributes, Place, first_count, first_text, places
+from gapline.settings.conventions import ANY_VALUE, Convention, as_text
+
+# Log bridges put an event's real name here, and a source line or nothing in its name.
+EVENT_NAME = "event.name"
+STAGES = ("fragment", "proposal", "validation", "dispatch", "result")
+_CALL_ROLES = frozenset({"tool", *STAGES})
+_TOKEN_ROLES = frozenset({"model", "usage"})
+
+
+class Weight(NamedTuple):
+    """What a reader of the trace misses when one span is omitted."""
+
+    model_turn: bool
+    input_tokens: int | None
+    output_tokens: int | None
+    call_id: str | None
+
+
+class Row:
+    """A convention with its places parsed, and extended by those of its `peers`."""
+
+    def __init__(self, rank: int, convention: Convention, peers: Sequence[Convention]) -> None:
+        def gather(field: str) -> tuple[Place, ...]:
+            return places(place for row in (convention, *peers) for place in getattr(row, field))
+
+        self.rank = rank
+        self.name = convention.name
+        self.role = convention.role
+        self.marks_errors = convention.marks_errors
+        self.input = gather("input")
+        self.output = gather("output")
+        self.proposals = gather("proposals")
+        self.input_tokens = gather("input_tokens")
+        self.output_tokens = gather("output_tokens")
+        self.id = gather("id")
+        self.tool_name = gather("tool_name")
+        self.version = gather("version")
+        self.digest = gather("digest")
+        self._errors = [
+            (places([spelling])[0], re.compile(pattern))
+            for row in (convention, *peers)
+            for spelling, pattern in row.error_when.items()
+        ]
+        self._names = (
+            re.compile("|".join(map(translate, convention.names))) if convention.names else None
+        )
+        self._when = [
+            (key, None if ANY_VALUE in values else frozenset(value.lower() for value in values))
+            for key, values in convention.when.items()
+        ]
+        self._unless = convention.unless
+
+    def matches(self, name: str, attributes: Attributes) -> bool:
+        for key, values in self._when:
+            value = attributes.get(key)
+            if value is None or (values is not None and str(value).lower() not in values):
+                return False
+        if self._unless and not attributes.keys().isdisjoint(self._unless):
+            return False
+        return self._names is None or self._names.match(name) is not None
+
+    def says_failed(self, attributes: Attributes) -> bool:
+        return any(
+            (value := place.read(attributes)) is not None and pattern.match(as_text(value))
+            for place, pattern in self._errors
+        )
+
+
+class _Index:
+    """The rows for spans, or for events, filed under the name or key that each one needs."""
+
+    def __init__(self, rows: Iterable[tuple[Convention, Row]]) -> None:
+        self._by_name: dict[str, list[Row]] = {}
+        self._by_key: dict[str, list[Row]] = {}
+        for convention, row in rows:
+            if convention.when:
+                self._by_key.setdefault(next(iter(convention.when)), []).append(row)
+            else:
+                for name in convention.names:
+                    self._by_name.setdefault(name, []).append(row)
+
+    def match(self, name: str, attributes: Attributes) -> Row | None:
+        best = None
+        for row in self._by_name.get(name, ()):
+            if row.matches(name, attributes):
+                best = row
+                break
+        for key in self._by_key.keys() & attributes.keys():
+            for row in self._by_key[key]:
+                if best is not None and best.rank < row.rank:
+                    break
+                if row.matches(name, attributes):
+                    best = row
+                    break
+        return best
+
+
+class ConventionTable:
+    """The user's rows, then the built-in ones.
+
+    `weigh` and `call_id` read no attribute outside `keys`, and find nothing unless one of
+    `marker_keys` is present or the name is one of `marker_names`.
+    """
+
+    def __init__(self, extra: Iterable[Convention] = ()) -> None:
+        conventions = [
+            *extra,
+            *(Convention(name=name, **row) for name, rows in ROWS.items() for row in rows),
+        ]
+        peers = {role: [c for c in conventions if c.role == role] for role in ("model", "tool")}
+        rows = [(c, Row(rank, c, peers.get(c.role, ()))) for rank, c in enumerate(conventions)]
+        self._spans = _Index(pair for pair in rows if pair[0].applies_to != "events")
+        self._events = _Index(pair for pair in rows if pair[0].applies_to != "spans")
+
+        weighty = [c for c in conventions if c.role in _CALL_ROLES | _TOKEN_ROLES]
+        self.marker_keys = frozenset({EVENT_NAME, *(next(iter(c.when)) for c in weighty if c.when)})
+        self.marker_names = frozenset(name for c in weighty if not c.when for name in c.names)
+        read = places(p for c in weighty for p in (*c.id, *c.input_tokens, *c.output_tokens))
+        self.keys = self.marker_keys.union(
+            (key for c in conventions for key in (*c.when, *c.unless)),
+            (place.key for place in read),
+        )
+
+    def match_span(self, name: str, attributes: Attributes) -> Row | None:
+        return self._spans.match(name, attributes)
+
+    def match_event(self, name: str, attributes: Attributes) -> Row | None:
+        """The row of a span event, a log record or a line of an event log."""
+        real_name = attributes.get(EVENT_NAME)
+        return self._events.match(real_name if isinstance(real_name, str) else name, attributes)
+
+    def weigh(self, name: str, attributes: Attributes) -> Weight | None:
+        row = self._spans.match(name, attributes)
+        if row is None:
+            return None
+        if row.role in _TOKEN_ROLES:
+            return Weight(
+                row.role == "model",
+                first_count(row.input_tokens, attributes),
+                first_count(row.output_tokens, attributes),
+                None,
+            )
+        if row.role in _CALL_ROLES and (call_id := first_text(row.id, attributes)):
+            return Weight(False, None, None, call_id)
+        return None
+
+    def call_id(self, name: str, attributes: Attributes) -> str | None:
+        """The tool call that one span event is evidence of."""
+        row = self.match_event(name, attributes)
+        return first_text(row.id, attributes) if row and row.role in _CALL_ROLES else None

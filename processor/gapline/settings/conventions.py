@@ -1,0 +1,93 @@
+"""One row of the table of conventions, as it is built in and as users write it."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, field_validator, model_validator
+
+from gapline.settings.types import Section
+
+Role = Literal[
+    "model",  # a span that is one model turn
+    "usage",  # a span that holds the token counts of a turn whose own span has none
+    "step",  # the parent of one model turn, holding its output or the calls that it proposed
+    "content",  # an event or log record that holds the input or output of its span
+    "tool",  # a span that is one execution of a tool: its dispatch, and perhaps its result
+    "fragment",
+    "proposal",
+    "validation",
+    "dispatch",
+    "result",
+    "action",
+    "publication",
+    "artifact",
+    "ignore",  # looks like one of the above and is not
+]
+
+ANY_VALUE = "*"
+
+
+def as_text(value: object) -> str:
+    """An attribute's value as a row spells it, so that `true` and `200` need no quotes."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _one_or_many(value: object) -> object:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [as_text(each) if isinstance(each, int) else each for each in values]
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+
+
+class Convention(Section):
+    """Which spans or events play a role, and the places where they keep their facts.
+
+    A place is an attribute key, or `key#a.b` for a field of the JSON in that attribute. The
+    places of `input` and `output` may hold `*`, for messages flattened into many attributes.
+    """
+
+    name: str = "custom"
+    role: Role
+
+    applies_to: Literal["spans", "events", "both"] = "both"
+    names: Texts = ()
+    when: dict[str, Texts] = {}  # noqa: RUF012 (pydantic copies defaults)
+    unless: Texts = ()
+
+    input: Texts = ()
+    output: Texts = ()
+    proposals: Texts = ()
+    input_tokens: Texts = ()
+    output_tokens: Texts = ()
+    id: Texts = ()
+    tool_name: Texts = ()
+    version: Texts = ()
+    digest: Texts = ()
+    error_when: dict[str, str] = {}  # noqa: RUF012
+    marks_errors: bool = True
+
+    @field_validator("error_when", mode="before")
+    @classmethod
+    def _patterns_compile(cls, patterns: object) -> object:
+        if not isinstance(patterns, dict):
+            return patterns
+        for place, pattern in patterns.items():
+            try:
+                re.compile(as_text(pattern))
+            except re.error as error:
+                raise ValueError(
+                    f"{place}: {pattern!r} is no regular expression: {error}"
+                ) from None
+        return {place: as_text(pattern) for place, pattern in patterns.items()}
+
+    @model_validator(mode="after")
+    def _can_be_found(self) -> Self:
+        if not self.when and any("*" in name for name in self.names):
+            raise ValueError("a name with * needs a `when` beside it; or list the exact names")
+        if not self.when and not self.names and self.role not in ("model", "tool"):
+            raise ValueError(f"a {self.role} row needs `names` or `when` to match")
+        for place in (*self.input_tokens, *self.output_tokens, *self.id, *self.tool_name):
+            if "*" in place:
+                raise ValueError(f"{place}: only input and output may hold *; write the exact key")
+        return self
