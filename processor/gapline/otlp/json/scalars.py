@@ -1,0 +1,189 @@
+"""Encoders from one JSON scalar, in any spelling that senders use, to one protobuf field."""
+
+import base64
+import struct
+from binascii import unhexlify
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from google.protobuf.descriptor import FieldDescriptor as Field
+
+from gapline.otlp.json.fields import ID_SIZES
+
+Encoder = Callable[[Any], bytes]
+
+UNFIT = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, struct.error)
+"""What an encoder raises for an unfit value. None checks first, since nearly all values fit."""
+
+LENGTH_DELIMITED = 2
+_VARINT, _FIXED64, _FIXED32 = 0, 1, 5
+
+_FIXED_WIDTH = {
+    Field.TYPE_FIXED32: (_FIXED32, "<I"),
+    Field.TYPE_FIXED64: (_FIXED64, "<Q"),
+    Field.TYPE_SFIXED32: (_FIXED32, "<i"),
+    Field.TYPE_SFIXED64: (_FIXED64, "<q"),
+}
+_VARINT_RANGES = {
+    Field.TYPE_ENUM: range(-(2**31), 2**31),
+    Field.TYPE_INT32: range(-(2**31), 2**31),
+    Field.TYPE_INT64: range(-(2**63), 2**63),
+    Field.TYPE_SINT32: range(-(2**31), 2**31),
+    Field.TYPE_SINT64: range(-(2**63), 2**63),
+    Field.TYPE_UINT32: range(2**32),
+    Field.TYPE_UINT64: range(2**64),
+}
+_BOOLEANS = {True: b"\x01", "true": b"\x01", False: b"\x00", "false": b"\x00"}
+
+
+class _Varints(dict[int, bytes]):
+    """`VARINT[n]` is the encoding of n. The small ones, most lengths among them, are ready made."""
+
+    def __missing__(self, number: int) -> bytes:
+        if number < 0x80:
+            return bytes([number])
+        return _CONTINUED[number & 0x7F] + self[number >> 7]
+
+
+_CONTINUED = [bytes([low | 0x80]) for low in range(0x80)]
+VARINT = _Varints()
+VARINT.update((number, VARINT[number]) for number in range(2048))
+
+
+def tag_of(field: Any, wire_type: int) -> bytes:
+    return VARINT[field.number << 3 | wire_type]
+
+
+def scalar_encoder(field: Any, *, tagged: bool = True) -> Encoder:
+    """The encoder of a field. Numbers in a packed list go without their tag."""
+
+    def tag(wire_type: int) -> bytes:
+        return tag_of(field, wire_type) if tagged else b""
+
+    if field.name in ID_SIZES:
+        return _id(tag(LENGTH_DELIMITED), ID_SIZES[field.name])
+    if field.type == Field.TYPE_STRING:
+        return _string(tag(LENGTH_DELIMITED))
+    if field.type == Field.TYPE_BYTES:
+        return _bytes(tag(LENGTH_DELIMITED))
+    if field.type == Field.TYPE_BOOL:
+        return {value: tag(_VARINT) + byte for value, byte in _BOOLEANS.items()}.__getitem__
+    if field.type == Field.TYPE_DOUBLE:
+        return _double(tag(_FIXED64))
+    if field.type in _FIXED_WIDTH:
+        wire_type, layout = _FIXED_WIDTH[field.type]
+        return _fixed_width(tag(wire_type), layout)
+    if field.type == Field.TYPE_ENUM:
+        return _enum(_varint(tag(_VARINT), field.type), field.enum_type)
+    return _varint(tag(_VARINT), field.type)
+
+
+def expectation(field: Any) -> str:
+    """What a value of this field should be, to finish "expected ..."."""
+    if field.name in ID_SIZES:
+        return f"an id of {2 * ID_SIZES[field.name]} hex digits"
+    if field.type == Field.TYPE_ENUM:
+        return f"an integer or a name such as {field.enum_type.values[1].name}"
+    return {
+        Field.TYPE_MESSAGE: "an object",
+        Field.TYPE_STRING: "a string",
+        Field.TYPE_BYTES: "a base64 string",
+        Field.TYPE_BOOL: "true or false",
+        Field.TYPE_DOUBLE: "a number",
+    }.get(field.type, "a whole number within the field's range")
+
+
+def _string(tag: bytes) -> Encoder:
+    def encode(value: str) -> bytes:
+        text = value.encode("utf-8", "surrogateescape")
+        return tag + VARINT[len(text)] + text
+
+    return encode
+
+
+def _bytes(tag: bytes) -> Encoder:
+    def encode(value: str) -> bytes:
+        content = _from_base64(value)
+        return tag + VARINT[len(content)] + content
+
+    return encode
+
+
+def _id(tag: bytes, size: int) -> Encoder:
+    digits = 2 * size
+    usual_prefix = tag + VARINT[size]
+
+    def encode(value: str) -> bytes:
+        if len(value) == digits:
+            return usual_prefix + unhexlify(value)
+        content = _unusual_id(value, size)
+        return tag + VARINT[len(content)] + content
+
+    return encode
+
+
+def _unusual_id(value: str, size: int) -> bytes:
+    """Base64 if that gives the right size, else hex. A wrong size passes, as in protobuf."""
+    try:
+        if len(content := _from_base64(value)) == size:
+            return content
+    except ValueError:
+        pass
+    digits = value.removeprefix("0x")
+    # An odd count means that the id was printed as a number, without its leading zeros.
+    return unhexlify(digits.zfill(2 * size) if len(digits) % 2 else digits)
+
+
+def _from_base64(value: str) -> bytes:
+    """Standard or URL-safe, padded or not."""
+    return base64.b64decode(value + "=" * (-len(value) % 4), "-_", validate=True)
+
+
+def _double(tag: bytes) -> Encoder:
+    pack = struct.Struct("<d").pack
+    return lambda value: tag + pack(float(value))
+
+
+def _fixed_width(tag: bytes, layout: str) -> Encoder:
+    pack = struct.Struct(layout).pack
+
+    def encode(value: Any) -> bytes:
+        return tag + pack(_integer(value))
+
+    return encode
+
+
+def _varint(tag: bytes, field_type: int) -> Encoder:
+    allowed = _VARINT_RANGES[field_type]
+    zigzag = field_type in (Field.TYPE_SINT32, Field.TYPE_SINT64)
+
+    def encode(value: Any) -> bytes:
+        number = _integer(value)
+        if number not in allowed:
+            raise OverflowError
+        if zigzag:
+            number = number << 1 ^ number >> 63
+        return tag + VARINT[number if number >= 0 else number + 2**64]
+
+    return encode
+
+
+def _enum(encode_number: Encoder, enum: Any) -> Encoder:
+    known = {
+        spelling: encode_number(member.number)
+        for member in enum.values
+        for spelling in (member.number, member.name)
+    }
+    return lambda value: known.get(value) or encode_number(value)
+
+
+def _integer(value: Any) -> int:
+    try:
+        return int(value)
+    except ValueError:
+        # Such as 1.7e18 or 3.0. A float would lose the nanoseconds.
+        exact = Decimal(value)
+        if exact.adjusted() > 20 or exact != int(exact):
+            raise
+        return int(exact)
