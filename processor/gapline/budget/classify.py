@@ -1,0 +1,104 @@
+"""Which spans and span events are fragments, errors or to be kept."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from gapline import marks
+from gapline.budget.span import ERROR, FRAGMENT, KEEP, OTHER, RECEIPT, STAND_IN, Span
+from gapline.settings.budget import Rule, Rules
+
+Attributes = Mapping[str, object]
+
+DEFAULT_FRAGMENTS = (
+    Rule(applies_to="events", name="gen_ai.content.completion.chunk"),
+    Rule(applies_to="events", name="llm.content.completion.chunk"),
+    Rule(applies_to="events", name="new_token"),
+    Rule(applies_to="events", name="LLMChatInProgressEvent"),
+    Rule(applies_to="spans", name="handle_responses", scope="codex*"),
+    Rule(applies_to="spans", name="receiving", scope="codex*"),
+    Rule(attribute=marks.KIND, value="fragment"),
+)
+DEFAULT_KEEP = tuple(Rule(attribute=marks.KIND, value=kind) for kind in marks.FACT_KINDS)
+
+ERROR_TYPE = "error.type"
+
+
+class Classifier:
+    """`span_keys` and `event_keys` are the only attributes that its answers depend on."""
+
+    def __init__(self, rules: Rules, run_attributes: Iterable[str] = ()) -> None:
+        keep = (*(DEFAULT_KEEP if rules.default_keep else ()), *rules.keep)
+        fragments = (*(DEFAULT_FRAGMENTS if rules.default_fragments else ()), *rules.fragments)
+        ranked = [(rule, KEEP) for rule in keep] + [(rule, FRAGMENT) for rule in fragments]
+        self._span_rules = [(rule, kind) for rule, kind in ranked if rule.applies_to != "events"]
+        self._event_rules = [(rule, kind) for rule, kind in ranked if rule.applies_to != "spans"]
+        # A run that an earlier stage named stays one run.
+        self.run_keys = (*run_attributes, marks.RUN_ID)
+        self.event_keys = _keys(self._event_rules)
+        own_keys = (ERROR_TYPE, marks.STAGE, marks.STAND_IN, marks.ORDINAL)
+        self.span_keys = tuple({*_keys(self._span_rules), *self.run_keys, *own_keys})
+
+    def span_kind(self, scope: str, name: str, attributes: Attributes) -> str:
+        if name == marks.RECEIPT_NAME and attributes.get(marks.STAGE) == "gap":
+            return RECEIPT
+        if attributes.get(marks.STAND_IN) is True:
+            return STAND_IN
+        if ERROR_TYPE in attributes:
+            return ERROR
+        return _first_match(self._span_rules, scope, name, attributes)
+
+    def event_kind(self, scope: str, name: str, attributes: Attributes) -> str:
+        if name == "exception":
+            return ERROR
+        return _first_match(self._event_rules, scope, name, attributes)
+
+    def run_id(self, attributes: Attributes) -> str | None:
+        for key in self.run_keys:
+            value = attributes.get(key)
+            if isinstance(value, str | int) and value != "":
+                return str(value)
+        return None
+
+    def read_marks(self, span: Span, attributes: Attributes) -> None:
+        """Note the run that the span's own attributes name, and what an earlier stage did."""
+        span.run_id = self.run_id(attributes) or span.run_id
+        if marks.ORDINAL in attributes or marks.RUN_ID in attributes:
+            span.marked_upstream = True
+        if marks.ORDINAL in attributes:
+            span.dropped_events = 0
+
+
+def promote(span: Span, *, failed: bool = False) -> None:
+    """Raise a span's kind for its status and its events: these never go the way of a fragment."""
+    if span.kind in (RECEIPT, STAND_IN, ERROR):
+        return
+    if failed or ERROR in span.events:
+        span.kind = ERROR
+    elif KEEP in span.events:
+        span.kind = KEEP
+
+
+def _keys(rules: list[tuple[Rule, str]]) -> tuple[str, ...]:
+    return tuple({rule.attribute for rule, _ in rules if rule.attribute is not None})
+
+
+def _first_match(rules: list[tuple[Rule, str]], scope: str, name: str, found: Attributes) -> str:
+    for rule, kind in rules:
+        if (
+            (rule.attribute is None or _has_value(found, rule.attribute, rule.value))
+            and (rule.scope is None or fnmatchcase(scope, rule.scope))
+            and (rule.name is None or fnmatchcase(name, rule.name))
+        ):
+            return kind
+    return OTHER
+
+
+def _has_value(attributes: Attributes, key: str, wanted: str | int | None) -> bool:
+    if key not in attributes:
+        return False
+    value = attributes[key]
+    return wanted is None or fnmatchcase(_as_text(value), _as_text(wanted))
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,173 @@
+"""Carries out what the rules decide for one run, so that the accounts always add up.
+
+Every span ends in `forward` or `omit`. Forwarding keeps parent links whole, and whatever is
+omitted or trimmed goes on a tally for the next receipt.
+"""
+
+from itertools import compress
+
+from gapline.budget.limits import Limits
+from gapline.budget.lineage import Lineage, Lineages
+from gapline.budget.receipt import Reason
+from gapline.budget.run import Run
+from gapline.budget.span import (
+    ERROR,
+    FRAGMENT,
+    KEEP,
+    OTHER,
+    RECEIPT,
+    TRIMMED,
+    TRIMMED_FRAGMENT,
+    TRIMMED_OTHER,
+    Medium,
+    Span,
+)
+from gapline.budget.tally import Tally
+
+
+class Ledger:
+    """Lives for one call into the budget, and appends what leaves to `out`."""
+
+    __slots__ = ("_omitted", "limits", "lineages", "medium", "name", "out", "run", "tops")
+
+    def __init__(
+        self, run: Run, limits: Limits, lineages: Lineages, medium: Medium, out: list[Span]
+    ) -> None:
+        self.run = run
+        self.name = run.name
+        self.limits = limits
+        self.lineages = lineages
+        self.medium = medium
+        self.out = out
+        self.tops: list[Span] = []  # arrivals with no parent, or a remote one
+        self._omitted: dict[Reason, list[Span]] = {}
+
+    @property
+    def room(self) -> int:
+        return self.limits.slots - self.run.used
+
+    def is_awaited(self, span: Span) -> bool:
+        return span.id in self.lineages[span.trace_id].awaited
+
+    def forward(self, span: Span, lineage: Lineage) -> None:
+        """Send a span on, followed by a stand-in for each ancestor that was omitted."""
+        run = self.run
+        while True:
+            if span.events:
+                self.apply_trims(span)
+            if span.cut_values:
+                self._count_cuts(span)
+            run.ordinal = span.ordinal = run.ordinal + 1
+            run.sent_bytes += span.size
+            run.used += span.slots
+            if run.used > self.limits.slots:
+                self._pass_ceiling(span)
+            self.out.append(span)
+            if not self.link(span, lineage):
+                return
+            span = lineage.stand_in(span.parent)
+            span.run_id = self.name
+
+    def link(self, span: Span, lineage: Lineage) -> bool:
+        """Note that a span has left. True if its parent needs a stand-in."""
+        sent, awaited, parent = lineage.sent, lineage.awaited, span.parent
+        if span.id in awaited:
+            del awaited[span.id]
+            sent[span.id] = True
+        else:
+            sent.setdefault(span.id, False)
+        if not self.run.anchor_is_top or not parent:
+            self._offer_as_anchor(span)
+        if parent in awaited or not parent:
+            return False
+        if parent in sent:
+            sent[parent] = True
+            return False
+        awaited[parent] = False
+        if span.remote_parent:
+            lineage.remote.add(parent)
+        return parent in lineage.omitted
+
+    def send_stand_in(self, span_id: bytes, lineage: Lineage) -> None:
+        stand_in = lineage.stand_in(span_id)
+        stand_in.run_id = self.name
+        self.forward(stand_in, lineage)
+
+    def omit(self, span: Span, lineage: Lineage, reason: Reason) -> None:
+        """Leave out a span with its events. If a child has left, a stand-in follows."""
+        if reason not in self._omitted:
+            self.tally(reason, span)
+            self._omitted[reason] = []
+        self._omitted[reason].append(span)
+        lineage.remember(span)
+        if span.id in lineage.awaited:
+            self.send_stand_in(span.id, lineage)
+
+    def refund(self, span: Span) -> None:
+        """Give back what an admitted span was counted for, before omitting it after all."""
+        self.run.fragments -= (span.kind + span.events).lower().count(FRAGMENT)
+        if span.secured:
+            self.run.used -= 1 + sum(map(str.isupper, span.events))
+
+    def trim(self, span: Span, count: int, kinds: str = FRAGMENT + OTHER + ERROR + KEEP) -> int:
+        """Mark up to `count` events to go, kind by kind and oldest first. Gives how many."""
+        before = span.slots
+        for kind in kinds:
+            going = min(count - (before - span.slots), span.events.count(kind))
+            if going > 0:
+                mark = TRIMMED_FRAGMENT if kind == FRAGMENT else TRIMMED_OTHER
+                span.events = span.events.replace(kind, mark, going)
+                span.slots -= going
+                self.run.fragments -= going if kind == FRAGMENT else 0
+        return before - span.slots
+
+    def apply_trims(self, span: Span) -> None:
+        """Take marked events out of the payload. This costs, so it waits until it must be done."""
+        if TRIMMED_FRAGMENT not in span.events and TRIMMED_OTHER not in span.events:
+            return
+        detail = self.medium.trim(span)
+        self.tally(Reason.EVENT_LIMIT, span).add_trimmed_events(span, detail)
+        staying = [kind not in TRIMMED for kind in span.events]
+        span.event_names = list(compress(span.event_names, staying))
+        span.events = "".join(compress(span.events, staying))
+
+    def tally(self, reason: Reason, span: Span) -> Tally:
+        """The open tally for a reason. A new one takes its resource from `span`."""
+        tallies = self.run.tallies
+        if reason not in tallies:
+            tallies[reason] = Tally(span.origin, self.run.ordinal)
+        return tallies[reason]
+
+    def tally_on(self, reason: Reason, span: Span) -> Tally:
+        """The same, for a fact about a span that stays: the receipt's times cover its end."""
+        tally = self.tally(reason, span)
+        tally.cover([span.end])
+        return tally
+
+    def count_omitted(self) -> None:
+        """Put omitted spans on their tallies, all at once because that is much cheaper."""
+        for reason, spans in self._omitted.items():
+            self.run.tallies[reason].add_spans(spans, self.medium.describe(spans))
+        self._omitted.clear()
+
+    def _count_cuts(self, span: Span) -> None:
+        tally = self.tally_on(Reason.BYTE_LIMIT, span)
+        tally.cut_values += span.cut_values
+        tally.cut_bytes += span.cut_bytes
+
+    def _pass_ceiling(self, span: Span) -> None:
+        # The rules never promise more than the budget to spans that are not ancestors, so
+        # whichever span crosses the line, ancestors are what pushed it over.
+        run = self.run
+        over = min(span.slots, -self.room)
+        run.used -= over
+        excused = min(over, run.excused)
+        run.excused -= excused
+        if over > excused:
+            self.tally_on(Reason.EVENT_LIMIT, span).ancestors += over - excused
+
+    def _offer_as_anchor(self, span: Span) -> None:
+        if span.id and span.kind != RECEIPT:
+            run = self.run
+            run.anchor_trace, run.anchor = span.trace_id, span.id
+            run.anchor_is_top = not span.parent

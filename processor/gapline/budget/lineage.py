@@ -1,0 +1,124 @@
+"""Who has left, who is awaited and who was omitted, trace by trace."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from gapline import marks
+from gapline.budget.span import STAND_IN, Made, Span
+from gapline.budget.table import Record, Table
+
+# What CPython spends on a lineage and on each of its entries, roughly.
+_BASE_BYTES = 700
+_ID_BYTES = 100
+_OMITTED_BYTES = 360
+_LONGEST_NAME = 256
+_STAND_IN_BYTES = 512
+_STAND_IN = Made({marks.STAND_IN: True})
+
+
+class Lineage(Record):
+    """The parent links of the trace whose id is `key`."""
+
+    sent: dict[bytes, bool] = {}  # spans that have left, and whether a child has too
+    awaited: dict[bytes, bool] = {}  # their parents that have not, and whether a receipt said so
+    remote: set[bytes] = set()  # awaited parents that another process owns
+    omitted: dict[bytes, tuple[bytes, bytes, int, int, int]] = {}  # parent, name, times, origin
+    origins: dict[Any, int] = {}  # numbered, so that a stored lineage holds each once
+    run: bytes = b""  # the run that last used it
+    memory: int = 0
+
+    def remember(self, span: Span) -> None:
+        """Keep what a stand-in for this span would need."""
+        origin = self.origins.setdefault(span.origin, len(self.origins))
+        name = span.name
+        if len(name) > _LONGEST_NAME:
+            name = name[:_LONGEST_NAME].decode(errors="ignore").encode()
+        self.omitted[span.id] = (span.parent, name, span.start, span.end, origin)
+
+    def stand_in(self, span_id: bytes) -> Span:
+        parent, name, start, end, number = self.omitted.pop(span_id)
+        origin = next(islice(self.origins, number, None))
+        return Span(
+            self.key,
+            span_id,
+            parent,
+            name,
+            start,
+            end,
+            _STAND_IN,
+            origin,
+            _STAND_IN_BYTES,
+            STAND_IN,
+        )
+
+    def take_unresolved(self) -> int:
+        """Count the awaited parents that no receipt has counted yet."""
+        unreported = [parent for parent, reported in self.awaited.items() if not reported]
+        self.awaited.update(dict.fromkeys(unreported, True))
+        return len(unreported)
+
+    def forget_omitted_beyond(self, most: int) -> None:
+        # A dict finds its first key slowly after many removals, so forget a tenth at a time.
+        excess = len(self.omitted) - most + most // 10
+        for span_id in list(islice(self.omitted, excess)):
+            del self.omitted[span_id]
+        if len(self.origins) > most:
+            self.omitted.clear()
+            self.origins.clear()
+
+
+class Lineages(dict[bytes, Lineage]):
+    """The lineages in use by the current call, by trace id, in front of all that are kept.
+
+    A lineage rests once its trace's top span has settled it. Resting ones get a quarter of the
+    memory, so that a stream of finished traces does not crowd out those still running.
+    """
+
+    def __init__(self, max_bytes: int, max_omitted: int, stored: Iterable[Lineage] | None) -> None:
+        self.table = Table(stored)
+        self._max_bytes, self._max_omitted = max_bytes, max_omitted
+        self._active_bytes = sum(lineage.memory for lineage in self.table.active.values())
+        self._resting_bytes = sum(lineage.memory for lineage in self.table.resting.values())
+
+    @property
+    def memory(self) -> int:
+        return self._active_bytes + self._resting_bytes
+
+    def __missing__(self, trace_id: bytes) -> Lineage:
+        lineage = self[trace_id] = self.table.get(trace_id) or Lineage(trace_id)
+        self._count(lineage, -lineage.memory)
+        return lineage
+
+    def put_back(self) -> None:
+        for lineage in self.values():
+            if max(len(lineage.omitted), len(lineage.origins)) > self._max_omitted:
+                lineage.forget_omitted_beyond(self._max_omitted)
+            lineage.memory = (
+                _BASE_BYTES
+                + _ID_BYTES * (len(lineage.sent) + len(lineage.awaited))
+                + _OMITTED_BYTES * (len(lineage.omitted) + len(lineage.origins))
+            )
+            self._count(lineage, lineage.memory)
+            self.table.put(lineage)
+        self.clear()
+
+    def excess(self) -> Iterator[Lineage]:
+        """Active lineages that must go, oldest first. Pass each to `forget`."""
+        resting = self.table.resting
+        while resting and (
+            self._resting_bytes > self._max_bytes // 4 or self.memory > self._max_bytes
+        ):
+            self.forget(next(iter(resting.values())))
+        while self.memory > self._max_bytes:
+            yield next(iter(self.table.active.values()))
+
+    def forget(self, lineage: Lineage) -> None:
+        self._count(lineage, -lineage.memory)
+        self.table.remove(lineage)
+
+    def _count(self, lineage: Lineage, size: int) -> None:
+        if lineage.resting:
+            self._resting_bytes += size
+        else:
+            self._active_bytes += size

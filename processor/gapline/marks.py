@@ -1,0 +1,19 @@
+"""The names that gapline writes into a trace, and those it reads from applications."""
+
+SCOPE = "gapline"
+RECEIPT_NAME = "gap_receipt"
+PREFIX = "gap."
+
+ORDINAL = "gap.ordinal"
+UPSTREAM_ORDINAL = "gap.upstream_ordinal"
+RUN_ID = "gap.run_id"
+STAND_IN = "gap.stand_in"
+STAGE = "gap.stage"
+CUT_VALUES = "gap.cut_values"
+CUT_NOTE = "…[gapline cut {} bytes]"
+
+KIND = "gap.kind"
+FACT_ID = "gap.id"
+FACT_VERSION = "gap.version"
+FACT_DIGEST = "gap.digest"
+FACT_KINDS = ("action", "publication", "artifact")
