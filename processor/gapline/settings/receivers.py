@@ -55,7 +55,7 @@ class ReceiverSettings(Section):
     tls: ServerTls | None = None
     token: SecretStr | None = None
     max_request_bytes: Size = Field(64 * MIB, le=GIB)
-    max_bytes_in_flight: Size = 256 * MIB
+    max_bytes_in_flight: Size = 512 * MIB
     max_requests_in_flight: int = Field(256, ge=1)
     max_connections: int = Field(1024, ge=1)
     read_timeout: Duration = 30

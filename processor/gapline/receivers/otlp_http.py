@@ -1,0 +1,139 @@
+"""OTLP over HTTP: protobuf or JSON in, and an answer in the same type."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from aiohttp import hdrs, web
+from aiohttp.http import HttpProcessingError, HttpVersion11
+from google.protobuf.json_format import MessageToJson
+from google.rpc import code_pb2, status_pb2
+
+from gapline.errors import BadInputError, BusyError
+from gapline.otlp.compression import decompress
+from gapline.otlp.json import from_json
+from gapline.otlp.signals import Signal
+from gapline.receivers.intake import RETRY_AFTER_SECONDS, Intake, Outcome, RefusedError, Transport
+from gapline.receivers.uploads import Uploads
+from gapline.settings.receivers import ReceiverSettings
+from gapline.settings.types import KIB
+
+PROTOBUF = "application/x-protobuf"
+JSON = "application/json"
+
+_SIGNALS = {signal.http_path: signal for signal in Signal}
+_SUCCESS = {PROTOBUF: b"", JSON: b"{}"}
+_LARGEST_JSON_ON_LOOP = 1024 * KIB
+_BYTES_PER_PIECE = 64  # What Python spends on keeping one, however short it is.
+
+
+class OtlpHttp:
+    def __init__(self, settings: ReceiverSettings, intake: Intake) -> None:
+        self._intake = intake
+        self._limit = settings.max_request_bytes
+        self._room = settings.max_bytes_in_flight
+        in_flight = settings.max_requests_in_flight
+        self._uploads = Uploads(in_flight, in_flight, settings.read_timeout)
+        # One thread: parsed JSON takes many times its size, and more threads are no faster.
+        self._json_thread = ThreadPoolExecutor(1, "gapline-json")
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        media_type = request.headers.get(hdrs.CONTENT_TYPE, "")
+        if media_type not in _SUCCESS:
+            media_type = media_type.partition(";")[0].strip().lower()
+        signal = _SIGNALS.get(request.path)
+        if signal is None or request.method != hdrs.METH_POST:
+            return _misdirected(signal, media_type)
+        try:
+            payload = await self._receive(request, signal, media_type)
+            self._intake.admit(Transport.HTTP, signal, payload)
+        except Exception as error:
+            refusal = self._intake.refuse(Transport.HTTP, signal, request.remote, error)
+            response = _failure(refusal.http_status, refusal.status, media_type)
+            if refusal.retryable:
+                response.headers[hdrs.RETRY_AFTER] = str(RETRY_AFTER_SECONDS)
+            elif refusal.outcome is Outcome.UNAUTHENTICATED:
+                response.headers[hdrs.WWW_AUTHENTICATE] = "Bearer"
+            if not request.content.is_eof():
+                response.force_close()
+            return response
+        return web.Response(body=_SUCCESS[media_type], headers={hdrs.CONTENT_TYPE: media_type})
+
+    async def _receive(self, request: web.BaseRequest, signal: Signal, media_type: str) -> bytes:
+        self._check_headers(request, media_type)
+        if request.content.is_eof() and request.content.exception() is None:
+            body = request.content.read_nowait()
+        else:
+            body = await self._uploads.read(lambda: self._read(request))
+        if len(body) > self._limit:
+            raise self._intake.too_large()
+        if encoding := request.headers.get(hdrs.CONTENT_ENCODING):
+            body = decompress(encoding, body, self._limit)
+        if media_type == PROTOBUF or not body:
+            return body
+        if len(body) <= _LARGEST_JSON_ON_LOOP:
+            return from_json(signal, body)
+        self._take_room(len(body))
+        try:
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._json_thread, from_json, signal, body)
+        finally:
+            self._room += len(body)
+
+    def _check_headers(self, request: web.BaseRequest, media_type: str) -> None:
+        if self._intake.needs_token:
+            self._intake.authenticate(request.headers.get(hdrs.AUTHORIZATION, ""))
+        if media_type not in _SUCCESS:
+            cause = f"Content-Type is {media_type[:80]!r}. Send {PROTOBUF} or {JSON}"
+            raise RefusedError(Outcome.UNSUPPORTED, cause)
+        if (request.content_length or 0) > self._limit:
+            raise self._intake.too_large()
+
+    async def _read(self, request: web.BaseRequest) -> bytes:
+        """Room is taken as bytes arrive, so a sender that only promises them holds none."""
+        pieces: list[bytes] = []
+        size = taken = 0
+        try:
+            expects = request.headers.get(hdrs.EXPECT, "").lower()
+            if expects == "100-continue" and request.version >= HttpVersion11:
+                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                request.writer.output_size = 0
+            while not request.content.at_eof():
+                piece, _ = await request.content.readchunk()
+                size += len(piece)
+                if size > self._limit:
+                    raise self._intake.too_large()
+                cost = max(len(piece), _BYTES_PER_PIECE) if piece else 0
+                self._take_room(cost)
+                taken += cost
+                pieces.append(piece)
+        except OSError:
+            raise RefusedError(Outcome.INCOMPLETE, "the connection closed mid-request") from None
+        except (web.RequestPayloadError, HttpProcessingError):
+            raise BadInputError("the body's length or chunks are not valid HTTP") from None
+        finally:
+            self._room += taken
+        return b"".join(pieces)
+
+    def _take_room(self, size: int) -> None:
+        if size > self._room:
+            raise BusyError("too many bytes are arriving at once")
+        self._room -= size
+
+
+def _misdirected(signal: Signal | None, media_type: str) -> web.Response:
+    status = status_pb2.Status(
+        code=code_pb2.UNIMPLEMENTED, message=f"POST OTLP to one of {', '.join(_SIGNALS)}"
+    )
+    if signal is None:
+        return _failure(404, status, media_type)
+    response = _failure(405, status, media_type)
+    response.headers[hdrs.ALLOW] = hdrs.METH_POST
+    return response
+
+
+def _failure(http_status: int, status: status_pb2.Status, media_type: str) -> web.Response:
+    if media_type == PROTOBUF:
+        body = status.SerializeToString()
+    else:
+        body, media_type = MessageToJson(status, indent=None).encode(), JSON
+    return web.Response(status=http_status, body=body, content_type=media_type)

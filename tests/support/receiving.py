@@ -1,0 +1,137 @@
+"""Real receivers on loopback, in front of a stand-in for the service, and plain clients."""
+
+import asyncio
+import http.client
+import socket
+import threading
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
+
+import grpc
+import uvloop
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from gapline.otlp.signals import Signal
+from gapline.receivers.server import Receivers
+from gapline.settings.receivers import ReceiverSettings
+
+PROTOBUF = "application/x-protobuf"
+
+
+@cache
+def _loop():
+    loop = uvloop.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+def on_loop(coroutine):
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop())
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.01)
+
+
+def one_span(name="step"):
+    span = {"trace_id": b"t" * 16, "span_id": b"s" * 8, "name": name}
+    request = ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": [span]}]}])
+    return request.SerializeToString()
+
+
+def read_to_end(connection):
+    """Everything the server sends before it hangs up."""
+    received = b""
+    try:
+        while piece := connection.recv(65536):
+            received += piece
+    except ConnectionResetError:
+        pass
+    return received
+
+
+@dataclass
+class Answer:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+
+class Receiving(ExitStack):
+    """`admitted` holds what arrived. Each error put in `failures` refuses one request."""
+
+    def __init__(self, **settings):
+        super().__init__()
+        self.admitted = []
+        self.failures = []
+        self.not_ready = None
+        anywhere = dict.fromkeys(("grpc", "http", "admin"), "127.0.0.1:0")
+        self.receivers = Receivers(
+            ReceiverSettings(**anywhere | settings),
+            self._admit,
+            lambda: self.not_ready,
+            lambda: b"gapline_up 1\n",
+        )
+        on_loop(self.receivers.start()).result()
+        self.addresses = self.receivers.addresses
+        self.callback(lambda: on_loop(self.receivers.close()).result())
+
+    def _admit(self, signal, request):
+        if self.failures:
+            raise self.failures.pop(0)
+        self.admitted.append((signal, request))
+
+    def counted(self, transport, outcome):
+        return self.receivers.requests[transport, Signal.TRACES, outcome]
+
+    def request(self, listener, method, path, body=None, headers=None):
+        connection = http.client.HTTPConnection(str(self.addresses[listener]), timeout=20)
+        try:
+            connection.request(method, path, body, headers or {})
+            response = connection.getresponse()
+            return Answer(response.status, response.headers, response.read())
+        finally:
+            connection.close()
+
+    def post(self, body, headers=None):
+        headers = {"Content-Type": PROTOBUF} | (headers or {})
+        return self.request("http", "POST", "/v1/traces", body, headers)
+
+    def connect(self, listener="http"):
+        address = self.addresses[listener]
+        return self.enter_context(socket.create_connection((address.host, address.port), 20))
+
+    def begin_post(self, length, *headers):
+        """A connection that has sent the headers of a request, and none of its body."""
+        connection = self.connect()
+        lines = ["POST /v1/traces HTTP/1.1", "Host: test", f"Content-Type: {PROTOBUF}", *headers]
+        if length is not None:
+            lines.append(f"Content-Length: {length}")
+        connection.sendall("\r\n".join([*lines, "", ""]).encode())
+        return connection
+
+    def channel(self):
+        own_connection = [("grpc.use_local_subchannel_pool", 1)]
+        channel = grpc.insecure_channel(str(self.addresses["grpc"]), own_connection)
+        return self.enter_context(channel)
+
+    def export(self, request, **options):
+        method = self.channel().unary_unary(f"/{Signal.TRACES.grpc_service}/Export")
+        return method(request, timeout=20, **options)
+
+    def begin_export(self, channel=None):
+        """A gRPC call that sends its request only when the returned event is set."""
+        go_on = threading.Event()
+
+        def requests():
+            go_on.wait()
+            yield one_span("late")
+
+        self.callback(go_on.set)
+        method = (channel or self.channel()).stream_unary(f"/{Signal.TRACES.grpc_service}/Export")
+        return method.future(requests()), go_on
