@@ -95,7 +95,7 @@ def decompress_stream(encoding: str, chunks: Iterable[bytes]) -> Iterator[bytes]
                     if not member.eof:
                         break
                     packed, member = member.unused_data, None
-    except (isal_zlib.error, zstandard.ZstdError) as error:
+    except (isal_zlib.error, zstandard.ZstdError) as error:  # type: ignore[misc]
         raise _damaged(encoding, error) from None
     if member:
         raise BadInputError(f"the {encoding} data is cut short")

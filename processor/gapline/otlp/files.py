@@ -9,6 +9,7 @@ among them. In both, what cannot be read is reported in its place and costs noth
 """
 
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ from gapline.otlp.signals import Signal
 __all__ = ["BadRecord", "Record", "Request", "Source", "read_requests", "requests_in"]
 
 _CHUNK_BYTES = 2**18
+# This cannot occur inside a string, where quotes are escaped.
+_REQUEST_START = re.compile(rb'(?=\{"resource(?:Spans|Metrics|Logs)":)')
 _ENVELOPE = Messages(opaque=["trace.v1.Span"])
 
 
@@ -78,7 +81,7 @@ class Source:
                 self.consumed += len(chunk)
                 yield chunk
         except OSError as error:
-            raise BadInputError(f"reading stopped here: {error.strerror}") from None
+            raise BadInputError(f"the rest cannot be read: {error.strerror}") from None
 
 
 def read_requests(source: Source) -> Iterator[Request | BadRecord]:
@@ -91,16 +94,25 @@ def requests_in(record: Record) -> list[Request | BadRecord]:
     if record.problem:
         return [BadRecord(record.line, record.problem)]
     try:
-        if record.is_protobuf:
-            found = [(_signal_of(record.data), record.data)]
-        else:
-            found = requests_in_json(record.data)
+        return _decode(record.line, record.data, record.is_protobuf)
     except BadInputError as error:
-        return [BadRecord(record.line, str(error))]
-    if not found and record.data != b"{}":
-        cause = "not OTLP: it has no resourceSpans, resourceMetrics or resourceLogs"
-        return [BadRecord(record.line, cause)]
-    return [Request(record.line, signal, data) for signal, data in found]
+        return _pull_apart(record) or [BadRecord(record.line, str(error))]
+
+
+def _decode(line: int, data: bytes, is_protobuf: bool) -> list[Request | BadRecord]:
+    found = [(_signal_of(data), data)] if is_protobuf else requests_in_json(data)
+    return [Request(line, signal, request) for signal, request in found]
+
+
+def _pull_apart(record: Record) -> list[Request | BadRecord]:
+    """Requests that share a line, as after `cat`, or a restart that appended to a torn line."""
+    if record.is_protobuf or not record.data.startswith(b"{"):
+        return []
+    parts = list(filter(None, _REQUEST_START.split(record.data)))
+    if len(parts) < 2:
+        return []
+    items = [item for part in parts for item in requests_in(Record(record.line, part))]
+    return items if any(isinstance(item, Request) for item in items) else []
 
 
 def _signal_of(request: bytes) -> Signal:

@@ -8,13 +8,13 @@ from itertools import chain, count
 import msgspec
 
 from gapline.errors import BadInputError
-from gapline.otlp.compression import decompress, decompress_stream, encoding_of
-from gapline.otlp.json import parse_json
+from gapline.otlp.compression import TooLargeError, decompress, decompress_stream, encoding_of
+from gapline.otlp.json.syntax import is_cut_short, parse_json
 
 MAX_RECORD_BYTES = 512 * 2**20
 
 _HEAD_BYTES = 2**16
-_TOO_LARGE = f"a record is over {MAX_RECORD_BYTES >> 20} MiB. Split it into one request a line"
+_TORN = "the file ends in the middle of this record"
 # A 4-byte big-endian length, then the start of protobuf, of JSON or of a zstd frame.
 _LENGTH_PREFIX = re.compile(rb"[\x00-\x08].{3}(?<!\x00{4})(?:\n|\{|\x28\xb5\x2f\xfd)", re.DOTALL)
 # A request opens with the same byte as a blank line, but no text holds the tag of its scopes, 0x12.
@@ -29,7 +29,7 @@ class Record(msgspec.Struct, gc=False):
     data: bytes
     is_protobuf: bool = False
     problem: str | None = None
-    """Set when the file itself is cut short or damaged here. `data` is then empty."""
+    """Set when the file is cut short or damaged here. `data` is then empty."""
 
 
 def cut_records(chunks: Iterable[bytes]) -> Iterator[Record]:
@@ -102,7 +102,7 @@ def _length_prefixed(chunks: Iterable[bytes]) -> Iterator[Record]:
                 yield _unpack(next(numbers), bytes(buffer[4:end]))
                 del buffer[:end]
         if buffer:
-            raise BadInputError("the file ends in the middle of this record")
+            raise BadInputError(_TORN)
     except BadInputError as error:
         yield Record(next(numbers), b"", True, str(error))
 
@@ -119,39 +119,41 @@ def _text(chunks: Iterable[bytes]) -> Iterator[Iterable[Record]]:
     """Records a block at a time, so that plain JSON lines cost no Python code each."""
     documents = _Documents()
     number = 1
+    unfinished = bytearray()  # What follows the last line end.
+    damage = None
     try:
-        for block in _whole_lines(chunks):
-            lines = block.splitlines()
-            if not documents.is_open and _is_one_object_a_line(block, lines):
-                yield map(Record, count(number), lines)
-            else:
-                yield documents.feed(number, lines)
-            number += len(lines)
-            _check_size(documents.size)
+        for chunk in chunks:
+            if end := chunk.rfind(b"\n") + 1:
+                block = b"".join((unfinished, chunk[:end]))
+                unfinished.clear()
+                lines = block.splitlines()
+                if not documents.is_open and _is_one_object_a_line(block, lines):
+                    yield map(Record, count(number), lines)
+                else:
+                    yield documents.feed(number, lines)
+                number += len(lines)
+            unfinished += chunk[end:]
+            _check_size(documents.size + len(unfinished))
+    except TooLargeError as error:
+        yield [Record(documents.first if documents.is_open else number, b"", problem=str(error))]
+        return
     except BadInputError as error:
-        yield documents.close()
-        yield [Record(number, b"", problem=str(error))]
-    else:
-        yield documents.close()
+        damage = str(error)
+    lines = bytes(unfinished).splitlines()
+    last = documents.feed(number, lines) + documents.close()
+    if last and last[-1].data.startswith((b"{", b"[")) and is_cut_short(last[-1].data):
+        last[-1] = Record(last[-1].line, b"", problem=damage or _TORN)
+    elif damage:
+        last.append(Record(number + len(lines), b"", problem=damage))
+    yield last
 
 
 def _is_one_object_a_line(block: bytes, lines: list[bytes]) -> bool:
     joint = b"}\r\n{" if block.endswith(b"\r\n") else b"}\n{"
-    return block[:1] == b"{" and lines[-1][-1:] == b"}" and block.count(joint) == len(lines) - 1
-
-
-def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Blocks that end where a line does. A last line that damage has cut is left out."""
-    partial: list[bytes] = []
-    size = 0
-    for chunk in chunks:
-        if end := chunk.rfind(b"\n") + 1:
-            yield b"".join([*partial, chunk[:end]])
-            partial, size = [], 0
-        partial.append(chunk[end:])
-        size = _check_size(size + len(chunk) - end)
-    if size:
-        yield b"".join(partial)
+    if block[:1] != b"{" or lines[-1][-1:] != b"}" or block.count(joint) != len(lines) - 1:
+        return False
+    # A short last line may open a document typed by hand, which goes on in the next block.
+    return len(lines[-1]) > 1000 or not is_cut_short(lines[-1])
 
 
 class _Documents:
@@ -163,11 +165,12 @@ class _Documents:
 
     def __init__(self) -> None:
         self.size = 0
+        self.first = 0
         self._lines: list[bytes] = []
-        self._first = 0
+        self._opening = b""
         self._margin = 0
         self._last_byte = b""
-        self._doubtful: list[int] = []
+        self._doubtful: list[int] = []  # Lines at the margin that may belong to the document.
 
     @property
     def is_open(self) -> bool:
@@ -185,10 +188,12 @@ class _Documents:
                     line = text = text[1:]
                 if not at_margin or self._continues_with(text):
                     self._add(line, text)
+                    if at_margin and self._closes_with(text):
+                        records += self.close()
                     continue
                 records += self.close()
-            if text.startswith((b"{", b"[")) and not text.endswith((b"}", b"]")):
-                self._first, self._margin = number, line.find(text[:1])
+            if _opens_document(text):
+                self.first, self._opening, self._margin = number, text, line.find(text[:1])
                 self._add(line, text)
             elif text:
                 records.append(Record(number, text))
@@ -201,10 +206,10 @@ class _Documents:
             return []
         whole = b"\n".join(lines).strip()
         if not doubtful or _is_json(whole):
-            return [Record(self._first, whole)]
+            return [Record(self.first, whole)]
         # The opening line was torn, and must not take the lines after it along.
         return [
-            Record(self._first + start, b"\n".join(lines[start:end]).strip())
+            Record(self.first + start, b"\n".join(lines[start:end]).strip())
             for start, end in zip([0, *doubtful], [*doubtful, len(lines)], strict=True)
         ]
 
@@ -216,10 +221,17 @@ class _Documents:
             return True
         return False
 
+    def _closes_with(self, text: bytes) -> bool:
+        return not self._doubtful and (self._opening, text) in ((b"{", b"}"), (b"[", b"]"))
+
     def _add(self, line: bytes, text: bytes) -> None:
         self._lines.append(line)
         self._last_byte = text[-1:] or self._last_byte
         self.size += len(line) + 1
+
+
+def _opens_document(text: bytes) -> bool:
+    return text.startswith((b"{", b"[")) and (not text.endswith((b"}", b"]")) or is_cut_short(text))
 
 
 def _is_json(data: bytes) -> bool:
@@ -232,5 +244,5 @@ def _is_json(data: bytes) -> bool:
 
 def _check_size(size: int) -> int:
     if size > MAX_RECORD_BYTES:
-        raise BadInputError(_TOO_LARGE)
+        raise TooLargeError(f"a record is over {MAX_RECORD_BYTES:,} bytes, so reading stopped here")
     return size

@@ -1,9 +1,10 @@
 """What both directions need to know about the fields of OTLP."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
-MAX_NESTING = 100
+MAX_NESTING = 64
 """How many arrays and maps may enclose one another in an attribute or a log body."""
 
 KEY_VALUE = "opentelemetry.proto.common.v1.KeyValue"
@@ -11,7 +12,27 @@ ANY_VALUE = "opentelemetry.proto.common.v1.AnyValue"
 NESTING_FIELDS = ("array_value", "kvlist_value")
 ID_SIZES = {"trace_id": 16, "span_id": 8, "parent_span_id": 8}
 
-T = TypeVar("T")
+# Tempo's `batches`, and the names from before OTLP 0.15, which stored traces still carry.
+_OTHER_KEYS = {
+    "resource_spans": ["batches"],
+    "scope": ["instrumentationLibrary", "instrumentation_library"],
+    "scope_spans": ["instrumentationLibrarySpans", "instrumentation_library_spans"],
+    "scope_metrics": ["instrumentationLibraryMetrics", "instrumentation_library_metrics"],
+    "scope_logs": ["instrumentationLibraryLogs", "instrumentation_library_logs"],
+}
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+@cache
+def fields_by_key(message: Any) -> dict[str, Any]:
+    """A message's fields by every JSON key that may stand for them."""
+    return {
+        key: field
+        for field in message.fields
+        for key in (field.json_name, field.name, *_OTHER_KEYS.get(field.name, ()))
+    }
 
 
 def is_repeated(field: Any) -> bool:
@@ -21,22 +42,20 @@ def is_repeated(field: Any) -> bool:
     return bool(field.label == field.LABEL_REPEATED)
 
 
-class Memo(dict[bytes, T]):
-    """Remembers the translations of short attributes, most of which recur on span after span.
+class Memo(dict[K, V]):
+    """A bounded cache for short keys. A hit is a plain dict lookup and runs no Python code."""
 
-    A hit is a plain dict lookup, so `map(memo.__getitem__, ...)` runs no Python code at all.
-    """
-
-    _LONGEST = 512
+    _LONGEST_KEY = 512
     _ENTRIES = 4096
 
-    def __init__(self, translate: Callable[[bytes], T]) -> None:
-        self._translate = translate
+    def __init__(self, compute: Callable[[K], V], size_of_key: Callable[[K], int]) -> None:
+        self._compute = compute
+        self._size_of_key = size_of_key
 
-    def __missing__(self, source: bytes) -> T:
-        translation = self._translate(source)
-        if len(source) <= self._LONGEST:
+    def __missing__(self, key: K) -> V:
+        result = self._compute(key)
+        if self._size_of_key(key) <= self._LONGEST_KEY:
             if len(self) >= self._ENTRIES:
                 self.clear()
-            self[source] = translation
-        return translation
+            self[key] = result
+        return result

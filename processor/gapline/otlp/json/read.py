@@ -1,9 +1,9 @@
 """OTLP/JSON to wire bytes.
 
-Each message type has a table from JSON key, in every spelling, to the encoder of that field. The
-parser leaves attributes as raw text, so that one seen before costs a single lookup.
+Each message type has a table from JSON key, in every spelling, to the encoder of that field.
 """
 
+import re
 import reprlib
 from functools import cache
 from typing import Any, TypedDict
@@ -11,12 +11,13 @@ from typing import Any, TypedDict
 import msgspec
 
 from gapline.errors import BadInputError
+from gapline.otlp.json.attributes import as_dict, attribute_struct, struct_encoder, value_field
 from gapline.otlp.json.fields import (
     ANY_VALUE,
     KEY_VALUE,
     MAX_NESTING,
     NESTING_FIELDS,
-    Memo,
+    fields_by_key,
     is_repeated,
 )
 from gapline.otlp.json.scalars import (
@@ -28,24 +29,13 @@ from gapline.otlp.json.scalars import (
     scalar_encoder,
     tag_of,
 )
-from gapline.otlp.json.syntax import TOO_DEEP, parse_leniently
+from gapline.otlp.json.syntax import TOO_DEEP, NumberText, parse_leniently
 from gapline.otlp.messages import STOCK_REQUESTS
 from gapline.otlp.signals import Signal
 
-# Tempo's `batches`, and the names from before OTLP 0.15, which stored traces still carry.
-_OTHER_NAMES = {
-    "resource_spans": ["batches"],
-    "scope": ["instrumentationLibrary", "instrumentation_library"],
-    "scope_spans": ["instrumentationLibrarySpans", "instrumentation_library_spans"],
-    "scope_metrics": ["instrumentationLibraryMetrics", "instrumentation_library_metrics"],
-    "scope_logs": ["instrumentationLibraryLogs", "instrumentation_library_logs"],
-}
-
-
-class _Number(str):
-    """A number with a fraction or an exponent, kept as written until its field's type is known."""
-
-    __repr__ = str.__str__
+# The query APIs of Tempo and Jaeger put a request under one of these keys.
+_WRAPPERS = ("trace", "result")
+_EMPTY_REQUEST = re.compile(rb"\{\s*\}")
 
 
 class _UnfitValueError(Exception):
@@ -76,13 +66,24 @@ def from_json(signal: Signal, data: bytes) -> bytes:
 
 
 def requests_in_json(data: bytes) -> list[tuple[Signal, bytes]]:
-    """The requests in a stored document, whose keys tell the signal. `{}` holds none."""
-    document = _parse(data)
-    return [
-        (signal, _encode_request(signal, part))
-        for part in (document if isinstance(document, list) else [document])
-        for signal in _signals_in(part)
-    ]
+    """The requests in a stored document or an array of them. The keys tell the signal."""
+    if _EMPTY_REQUEST.fullmatch(data):
+        return []
+    parsed = _parse(data)
+    requests = []
+    for document in map(_unwrap, parsed if parsed and isinstance(parsed, list) else [parsed]):
+        if not (signals := _signals_in(document)):
+            raise BadInputError(
+                "not OTLP: it has no resourceSpans, resourceMetrics or resourceLogs"
+            )
+        requests += [(signal, _encode_request(signal, document)) for signal in signals]
+    return requests
+
+
+def _unwrap(document: Any) -> Any:
+    if isinstance(document, dict) and not _signals_in(document):
+        return next((document[key] for key in _WRAPPERS if key in document), document)
+    return document
 
 
 def _signals_in(document: Any) -> list[Signal]:
@@ -91,7 +92,7 @@ def _signals_in(document: Any) -> list[Signal]:
     return [
         signal
         for signal in Signal
-        if not _fields(STOCK_REQUESTS[signal]).keys().isdisjoint(document)
+        if not fields_by_key(STOCK_REQUESTS[signal]).keys().isdisjoint(document)
     ]
 
 
@@ -99,7 +100,7 @@ def _parse(data: bytes) -> Any:
     try:
         return _request_parser().decode(data)
     except (ValueError, RecursionError):
-        return parse_leniently(data, _Number)
+        return parse_leniently(data, NumberText)
 
 
 def _encode_request(signal: Signal, document: dict[str, Any]) -> bytes:
@@ -112,33 +113,31 @@ def _encode_request(signal: Signal, document: dict[str, Any]) -> bytes:
 
 
 @cache
-def _fields(message: Any) -> dict[str, Any]:
-    """A message's fields by every key that may stand for them."""
-    return {
-        key: field
-        for field in message.fields
-        for key in (field.json_name, field.name, *_OTHER_NAMES.get(field.name, ()))
-    }
-
-
-@cache
 def _request_parser() -> msgspec.json.Decoder[Any]:
-    """Parses to plain dicts and lists, but stops at each attribute."""
+    """Parses attributes to structs, and all else to plain dicts and lists."""
 
-    def shape(fields: dict[str, Any]) -> Any:
-        keys = {key: shape_of(field) for key, field in fields.items()}
+    def members(*messages: Any) -> dict[str, Any]:
+        return {
+            key: shape(field) for each in messages for key, field in fields_by_key(each).items()
+        }
+
+    def typed_dict(keys: dict[str, Any]) -> Any:
         return TypedDict("Message", keys, total=False)  # type: ignore[operator]
 
     @cache
-    def shape_of(field: Any) -> Any:
+    def shape(field: Any) -> Any:
         message = field.message_type
         if message is None or message.full_name == ANY_VALUE:
             return Any
-        item = msgspec.Raw if message.full_name == KEY_VALUE else shape(_fields(message))
+        if message.full_name == KEY_VALUE:
+            item = attribute_struct(message)
+        else:
+            item = typed_dict(members(message))
         return (list[item] if is_repeated(field) else item) | None  # type: ignore[valid-type]
 
-    top = {key: field for each in STOCK_REQUESTS.values() for key, field in _fields(each).items()}
-    return msgspec.json.Decoder(shape(top), float_hook=_Number)
+    request = members(*STOCK_REQUESTS.values())
+    document = typed_dict(request | dict.fromkeys(_WRAPPERS, typed_dict(request)))
+    return msgspec.json.Decoder(document, float_hook=NumberText)
 
 
 class _Encoders(dict[str, Encoder]):
@@ -149,7 +148,7 @@ class _Encoders(dict[str, Encoder]):
         self._depth = depth
 
     def __missing__(self, key: str) -> Encoder:
-        field = _fields(self._message).get(key)
+        field = fields_by_key(self._message).get(key)
         if field is None:
             return _skip
         encoder = self[key] = _field(field, self._depth + (field.name in NESTING_FIELDS))
@@ -171,7 +170,7 @@ def _message(message: Any, depth: int, tag: bytes) -> Encoder:
                 try:
                     parts.append(encoders[key](value))
                 except (_UnfitValueError, *UNFIT) as error:
-                    field = _fields(message)[key]
+                    field = fields_by_key(message)[key]
                     expected = "an array" if is_repeated(field) else expectation(field)
                     raise _locate(error, f".{key}", expected, value) from None
         body = b"".join(parts)
@@ -187,9 +186,7 @@ def _field(field: Any, depth: int) -> Encoder:
     if field.message_type is not None:
         encode = _message(field.message_type, depth, tag)
         if field.message_type.full_name == KEY_VALUE and depth == 0:
-            return _attributes(field, tag)
-    elif field.name == "int_value":
-        return _int_or_double(field)
+            return _attributes(field, _repeated(field, encode))
     elif is_repeated(field) and field.type not in (field.TYPE_STRING, field.TYPE_BYTES):
         return _packed(tag, _repeated(field, scalar_encoder(field, tagged=False)))
     else:
@@ -221,48 +218,24 @@ def _packed(tag: bytes, encode_items: Encoder) -> Encoder:
     return encode
 
 
-def _int_or_double(field: Any) -> Encoder:
-    """JavaScript writes any whole number as an `intValue`, even 1e21. Those become doubles."""
-    as_int = scalar_encoder(field)
-    as_double = scalar_encoder(field.containing_type.fields_by_name["double_value"])
+def _attributes(field: Any, encode_dicts: Encoder) -> Encoder:
+    value_encoders = _Encoders(value_field(field.message_type).message_type, 0)
+    encode_structs = struct_encoder(field, value_encoders)
 
-    def encode(value: Any) -> bytes:
-        try:
-            return as_int(value)
-        except UNFIT:
-            return as_double(value)
-
-    return encode
-
-
-_parse_attribute = msgspec.json.Decoder(float_hook=_Number).decode
-
-
-def _attributes(field: Any, tag: bytes) -> Encoder:
-    encode_parsed = _message(field.message_type, 0, tag)
-    recall = Memo(lambda text: encode_parsed(_parse_attribute(text))).__getitem__
-
-    def parse_and_encode(item: Any) -> bytes:
-        if isinstance(item, msgspec.Raw):
-            item = parse_leniently(bytes(item), _Number)
-        return b"" if item is None else encode_parsed(item)
-
-    one_by_one = _repeated(field, parse_and_encode)
-
-    def encode(items: list[Any]) -> bytes:
-        if type(items) is list and items and type(items[0]) is msgspec.Raw:
+    def encode(attributes: Any) -> bytes:
+        if type(attributes) is list and attributes and isinstance(attributes[0], msgspec.Struct):
             try:
-                return b"".join(map(recall, map(bytes, items)))
+                return encode_structs(attributes)
             except (_UnfitValueError, *UNFIT):
-                pass
-        return one_by_one(items)
+                # The general way takes more spellings, and says where a fault is.
+                attributes = [as_dict(attribute) for attribute in attributes]
+        return encode_dicts(attributes)
 
     return encode
 
 
 def _locate(error: Exception, step: str, expected: str, value: Any) -> _UnfitValueError:
     if not isinstance(error, _UnfitValueError):
-        shown = bytes(value).decode(errors="replace") if isinstance(value, msgspec.Raw) else value
-        error = _UnfitValueError(f"expected {expected}, found {reprlib.repr(shown)}")
+        error = _UnfitValueError(f"expected {expected}, found {reprlib.repr(value)}")
     error.path.append(step)
     return error

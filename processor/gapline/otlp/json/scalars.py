@@ -26,13 +26,13 @@ _FIXED_WIDTH = {
     Field.TYPE_SFIXED64: (_FIXED64, "<q"),
 }
 _VARINT_RANGES = {
-    Field.TYPE_ENUM: range(-(2**31), 2**31),
-    Field.TYPE_INT32: range(-(2**31), 2**31),
-    Field.TYPE_INT64: range(-(2**63), 2**63),
-    Field.TYPE_SINT32: range(-(2**31), 2**31),
-    Field.TYPE_SINT64: range(-(2**63), 2**63),
-    Field.TYPE_UINT32: range(2**32),
-    Field.TYPE_UINT64: range(2**64),
+    Field.TYPE_ENUM: (-(2**31), 2**31),
+    Field.TYPE_INT32: (-(2**31), 2**31),
+    Field.TYPE_INT64: (-(2**63), 2**63),
+    Field.TYPE_SINT32: (-(2**31), 2**31),
+    Field.TYPE_SINT64: (-(2**63), 2**63),
+    Field.TYPE_UINT32: (0, 2**32),
+    Field.TYPE_UINT64: (0, 2**64),
 }
 _BOOLEANS = {True: b"\x01", "true": b"\x01", False: b"\x00", "false": b"\x00"}
 
@@ -41,14 +41,19 @@ class _Varints(dict[int, bytes]):
     """`VARINT[n]` is the encoding of n. The small ones, most lengths among them, are ready made."""
 
     def __missing__(self, number: int) -> bytes:
-        if number < 0x80:
-            return bytes([number])
-        return _CONTINUED[number & 0x7F] + self[number >> 7]
+        encoded = b""
+        while number >= _READY_MADE:
+            encoded += _CONTINUED[number & 0x7F]
+            number >>= 7
+        return encoded + self[number]
 
 
+_READY_MADE = 4096
 _CONTINUED = [bytes([low | 0x80]) for low in range(0x80)]
-VARINT = _Varints()
-VARINT.update((number, VARINT[number]) for number in range(2048))
+VARINT = _Varints(
+    (number, bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80, number >> 7]))
+    for number in range(_READY_MADE)
+)
 
 
 def tag_of(field: Any, wire_type: int) -> bytes:
@@ -76,6 +81,10 @@ def scalar_encoder(field: Any, *, tagged: bool = True) -> Encoder:
         return _fixed_width(tag(wire_type), layout)
     if field.type == Field.TYPE_ENUM:
         return _enum(_varint(tag(_VARINT), field.type), field.enum_type)
+    if field.name == "int_value":
+        # JavaScript writes any whole number as an intValue, even 1e21. Those become doubles.
+        as_double = scalar_encoder(field.containing_type.fields_by_name["double_value"])
+        return _varint(tag(_VARINT), field.type, otherwise=as_double)
     return _varint(tag(_VARINT), field.type)
 
 
@@ -95,8 +104,13 @@ def expectation(field: Any) -> str:
 
 
 def _string(tag: bytes) -> Encoder:
-    def encode(value: str) -> bytes:
-        text = value.encode("utf-8", "surrogateescape")
+    def encode(value: Any) -> bytes:
+        try:
+            text: bytes = value.encode("utf-8", "surrogateescape")
+        except AttributeError:
+            if not isinstance(value, int):
+                raise
+            text = str(value).lower().encode()  # A number or a boolean that lacks its quotes.
         return tag + VARINT[len(text)] + text
 
     return encode
@@ -149,19 +163,30 @@ def _fixed_width(tag: bytes, layout: str) -> Encoder:
     pack = struct.Struct(layout).pack
 
     def encode(value: Any) -> bytes:
-        return tag + pack(_integer(value))
+        try:
+            return tag + pack(int(value))
+        except ValueError:
+            return tag + pack(_whole_number(value))
 
     return encode
 
 
-def _varint(tag: bytes, field_type: int) -> Encoder:
-    allowed = _VARINT_RANGES[field_type]
+def _varint(tag: bytes, field_type: int, otherwise: Encoder | None = None) -> Encoder:
+    lowest, beyond = _VARINT_RANGES[field_type]
     zigzag = field_type in (Field.TYPE_SINT32, Field.TYPE_SINT64)
 
     def encode(value: Any) -> bytes:
-        number = _integer(value)
-        if number not in allowed:
-            raise OverflowError
+        try:
+            try:
+                number = int(value)
+            except ValueError:
+                number = _whole_number(value)
+            if not lowest <= number < beyond:
+                raise OverflowError
+        except UNFIT:
+            if otherwise:
+                return otherwise(value)
+            raise
         if zigzag:
             number = number << 1 ^ number >> 63
         return tag + VARINT[number if number >= 0 else number + 2**64]
@@ -170,20 +195,19 @@ def _varint(tag: bytes, field_type: int) -> Encoder:
 
 
 def _enum(encode_number: Encoder, enum: Any) -> Encoder:
+    """Takes 2, "2", "STATUS_CODE_ERROR" and "Error" alike."""
+    prefix = enum.values[0].name.rpartition("_")[0] + "_"
     known = {
         spelling: encode_number(member.number)
         for member in enum.values
-        for spelling in (member.number, member.name)
+        for spelling in (member.number, member.name, member.name.removeprefix(prefix))
     }
-    return lambda value: known.get(value) or encode_number(value)
+    return lambda value: known.get(value) or known.get(str(value).upper()) or encode_number(value)
 
 
-def _integer(value: Any) -> int:
-    try:
-        return int(value)
-    except ValueError:
-        # Such as 1.7e18 or 3.0. A float would lose the nanoseconds.
-        exact = Decimal(value)
-        if exact.adjusted() > 20 or exact != int(exact):
-            raise
-        return int(exact)
+def _whole_number(text: str) -> int:
+    """Such as 1.7e18 or 3.0. Going through a float would lose the nanoseconds."""
+    exact = Decimal(text)
+    if exact.adjusted() > 20 or exact != int(exact):
+        raise ValueError
+    return int(exact)

@@ -19,12 +19,27 @@ _SURROGATE_ESCAPE = re.compile(
 )
 
 
+class NumberText(str):
+    """A number with a fraction or an exponent, kept as written until its field's type is known."""
+
+    __repr__ = str.__str__
+
+
 def parse_json(data: bytes) -> Any:
     """Parse any JSON document, or raise BadInputError saying where it goes wrong."""
     try:
         return msgspec.json.decode(data)
     except (ValueError, RecursionError):
         return parse_leniently(data)
+
+
+def is_cut_short(data: bytes) -> bool:
+    """Whether this is the start of a JSON document that does not end. It builds no values."""
+    try:
+        msgspec.json.decode(data, type=msgspec.Raw)
+    except (ValueError, RecursionError) as error:
+        return "truncated" in str(error)
+    return False
 
 
 def parse_leniently(data: bytes, parse_float: Callable[[str], Any] = float) -> Any:
@@ -38,9 +53,9 @@ def parse_leniently(data: bytes, parse_float: Callable[[str], Any] = float) -> A
     try:
         return json.loads(text, parse_float=parse_float, strict=False)
     except json.JSONDecodeError as error:
-        line = f"line {error.lineno}, " if error.lineno > 1 else ""
+        line = f" of the document's line {error.lineno}" if error.lineno > 1 else ""
         cause = error.msg.removesuffix(" at")
-        raise BadInputError(f"not valid JSON: {cause} at {line}column {error.colno}") from None
+        raise BadInputError(f"not valid JSON: {cause} at column {error.colno}{line}") from None
     except RecursionError:
         raise BadInputError(TOO_DEEP) from None
     except ValueError:

@@ -90,7 +90,12 @@ def _unparsed(message: Any, depth: int) -> Converter:
     convert = _message(message, depth)
     if depth > 0:
         return lambda wire: convert(parse(wire))
-    return Memo(lambda wire: msgspec.Raw(_dump(convert(parse(wire))))).__getitem__
+
+    # Most attributes recur on span after span.
+    def render(wire: bytes) -> msgspec.Raw:
+        return msgspec.Raw(_dump(convert(parse(wire))))
+
+    return Memo(render, size_of_key=len).__getitem__
 
 
 def _text(value: bytes) -> str:

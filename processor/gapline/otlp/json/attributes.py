@@ -1,0 +1,73 @@
+"""Attributes from JSON to wire bytes.
+
+They are most of any request. So they are parsed to structs, which cost half as much as dicts, and
+framed in one loop that looks up all that precedes a value by the key and the value's size.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from gapline.otlp.json.fields import Memo, fields_by_key
+from gapline.otlp.json.scalars import LENGTH_DELIMITED, VARINT, Encoder, scalar_encoder, tag_of
+
+
+def value_field(key_value: Any) -> Any:
+    return key_value.fields_by_name["value"]
+
+
+@cache
+def attribute_struct(key_value: Any) -> Any:
+    """The type to parse a KeyValue to. Its value has a member for each kind, in each spelling."""
+    kinds = fields_by_key(value_field(key_value).message_type)
+    value = msgspec.defstruct("Value", [(kind, Any, None) for kind in kinds], gc=False)
+    members: list[Any] = [("key", str, ""), ("value", value | None, None)]
+    return msgspec.defstruct("Attribute", members, gc=False)
+
+
+def as_dict(attribute: Any) -> dict[str, Any]:
+    return {"key": attribute.key, "value": attribute.value and asdict(attribute.value)}
+
+
+def struct_encoder(field: Any, value_encoders: Mapping[str, Encoder]) -> Encoder:
+    """The encoder of a list of attribute structs. It raises on one that has no value."""
+    key_value = field.message_type
+    any_value = value_field(key_value).message_type
+    tag = tag_of(field, LENGTH_DELIMITED)
+    value_tag = tag_of(value_field(key_value), LENGTH_DELIMITED)
+    string_tag = tag_of(any_value.fields_by_name["string_value"], LENGTH_DELIMITED)
+    encode_key = scalar_encoder(key_value.fields_by_name["key"])
+    likeliest_first = sorted(fields_by_key(any_value), key=lambda k: (k != "intValue", "_" in k))
+
+    def lead_in(key: str, size: int, opening: bytes = b"") -> bytes:
+        """All that precedes the last `size` bytes of an attribute."""
+        head = encode_key(key) + value_tag + VARINT[len(opening) + size] + opening
+        return tag + VARINT[len(head) + size] + head
+
+    def size_of_key(key_and_size: tuple[str, int]) -> int:
+        return len(key_and_size[0])
+
+    before_value = Memo(lambda pair: lead_in(*pair), size_of_key)
+    before_text = Memo(lambda pair: lead_in(*pair, string_tag + VARINT[pair[1]]), size_of_key)
+
+    def encode(attributes: list[Any]) -> bytes:
+        parts = []
+        for attribute in attributes:
+            value = attribute.value
+            if value.stringValue is not None:
+                body = value.stringValue.encode()
+                parts.append(before_text[attribute.key, len(body)])
+            else:
+                body = b""
+                for kind in likeliest_first:
+                    if (content := getattr(value, kind)) is not None:
+                        body = value_encoders[kind](content)
+                        break
+                parts.append(before_value[attribute.key, len(body)])
+            parts.append(body)
+        return b"".join(parts)
+
+    return encode
