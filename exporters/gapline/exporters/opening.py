@@ -1,0 +1,23 @@
+"""Choosing the exporter for a destination. Each is imported only when it is used."""
+
+from gapline.exporters.base import Exporter
+from gapline.exporters.destination import Destination, NetworkDestination
+
+
+def open_exporter(destination: Destination) -> Exporter:
+    """Raise SettingsError if a file for traces cannot be opened. No connection is made yet."""
+    if isinstance(destination, NetworkDestination):
+        if destination.protocol == "grpc":
+            from gapline.exporters.otlp_grpc import GrpcExporter
+
+            return GrpcExporter(destination)
+        from gapline.exporters.otlp_http import HttpExporter
+
+        return HttpExporter(destination)
+    if destination.event_log:
+        from gapline.exporters.event_log import EventLogExporter
+
+        return EventLogExporter(destination.path)
+    from gapline.exporters.file import FileExporter
+
+    return FileExporter(destination.path, destination.signal)

@@ -1,0 +1,46 @@
+"""Settings of the destination. What is left unset comes from `OTEL_EXPORTER_OTLP_*`."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, SecretStr, model_validator
+
+from gapline.settings.types import MIB, Duration, Section, Size
+
+OtlpProtocol = Literal["grpc", "http/protobuf", "http/json"]
+Compression = Literal["gzip", "none"]
+
+
+class ExportTls(Section):
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+
+class RetrySettings(Section):
+    initial_interval: Duration = 0.5
+    max_interval: Duration = 30
+
+    @model_validator(mode="after")
+    def _intervals_grow(self) -> Self:
+        if self.initial_interval > self.max_interval:
+            raise ValueError(
+                f"initial_interval ({self.initial_interval:g}s) is above max_interval "
+                f"({self.max_interval:g}s); lower the first or raise the second"
+            )
+        return self
+
+
+class ExportSettings(Section):
+    # A tenant id is often all digits, which YAML reads as a number.
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    to: str | None = Field(default=None, min_length=1, repr=False)  # a URL may hold a password
+    protocol: OtlpProtocol | None = None
+    format: Literal["otlp", "events"] = "otlp"
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    compression: Compression | None = None
+    timeout: Duration | None = None
+    tls: ExportTls = ExportTls()
+    max_batch_bytes: Size = 4 * MIB
+    retry: RetrySettings = RetrySettings()
