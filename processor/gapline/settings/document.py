@@ -36,6 +36,7 @@ class Origin:
 
 @dataclass(frozen=True, slots=True)
 class Mistake:
+    key: Key
     origin: Origin
     message: str
 
@@ -80,7 +81,8 @@ def _describe_syntax(path: Path, error: yaml.MarkedYAMLError) -> str:
     place = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
     return (
         f"{place}: not valid YAML: {problem}. "
-        "Indent with spaces, and put quotes around a value that has any of : { } * & @ in it."
+        "Use plain spaces, not tabs or no-break spaces, and put quotes around a value that has "
+        "any of : { } * & @ in it."
     )
 
 
@@ -92,10 +94,11 @@ class _Reader:
 
     def mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:
         values = {}
+        settings_here = self._document.shape.at(*key).fields
         for name, (line, inner) in self._entries(node, key).items():
             value = self._value(inner, (*key, name), line)
-            # An empty key is unset. One that the model lacks stays, to be reported.
-            if value is not None or not self._document.shape.at(*key, name):
+            # A blank setting is unset. Any other blank key stays, to be reported.
+            if value is not None or name not in settings_here:
                 values[name] = value
         return values
 
@@ -125,7 +128,8 @@ class _Reader:
         text = node.value if isinstance(node, yaml.ScalarNode) else None
         self._document.origins[key] = Origin(f"{self._path}:{line}", text, line)
         if not node.tag.startswith(_TAG) or node.tag.startswith(f"{_TAG}python"):
-            return self._report(line, key, "a value that starts with ! needs quotes around it")
+            self._report(line, key, "a value that starts with ! needs quotes around it")
+            return None
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, key)
         if isinstance(node, yaml.ScalarNode):
@@ -139,11 +143,17 @@ class _Reader:
         try:
             text = _REFERENCE.sub(_expand, node.value)
         except SettingsError as error:
-            return self._report(line, key, str(error))
-        # An empty variable alone does not unset a key: that would switch a token off unseen.
-        if node.tag == f"{_TAG}null" or (not text and node.value.endswith(":-}")):
+            self._report(line, key, str(error))
             return None
-        if node.style is None and self._document.shape.at(*key).takes_text_or_number:
+        shape = self._document.shape.at(*key)
+        # Neither a blank nor an empty variable may switch a token off unseen. `${env:X:-}` may.
+        if node.tag == f"{_TAG}null":
+            if shape.off_when_unset:
+                self._report(line, key, "it has no value. Give it one, or remove the line")
+            return None
+        if not text and node.value.endswith(":-}"):
+            return None
+        if node.style is None and shape.takes_text_or_number:
             if text.lower() in ("true", "false"):
                 return text.lower() == "true"
             if re.fullmatch(r"0|-?[1-9][0-9]{0,19}", text):
@@ -155,9 +165,10 @@ class _Reader:
         if self._values_left < 0:
             raise SettingsError(f"{self._path}: more than {MAX_VALUES:,} values, aliases counted.")
 
-    def _report(self, line: int, key: Key, problem: str) -> Any:
+    def _report(self, line: int, key: Key, problem: str) -> None:
+        origin = Origin(f"{self._path}:{line}", None, line)
         message = f"{dotted(key)}: {problem}" if key else problem
-        self._document.mistakes.append(Mistake(Origin(f"{self._path}:{line}", None, line), message))
+        self._document.mistakes.append(Mistake(key, origin, message))
 
 
 def _expand(reference: re.Match[str]) -> str:

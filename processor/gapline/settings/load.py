@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from gapline.errors import SettingsError
 from gapline.settings.document import Document, Mistake, Origin
 from gapline.settings.model import Settings
-from gapline.settings.shape import Key, Shape, dotted
+from gapline.settings.shape import Key, Shape, dotted, first_word
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 _LONGEST_QUOTE = 80
@@ -80,7 +80,9 @@ def _mistakes(document: Document, errors: list[ErrorDetails]) -> Iterable[Mistak
         else:
             subject = dotted(key) + _quote(origin.text, document.shape.at(*key))
             message = f"{subject}: {_problem(error)}" if key else _problem(error)
-        by_key.setdefault(key, Mistake(origin, message))
+        by_key.setdefault(key, Mistake(key, origin, message))
+    for unreadable in document.mistakes:
+        by_key.pop(unreadable.key, None)
     return by_key.values()
 
 
@@ -100,7 +102,7 @@ def _origin_of(document: Document, key: Key) -> Origin:
     flags = [o.place for k, o in origins.items() if not o.line and k[: len(key)] == key != k]
     own = origins.get(key)
     if flags:
-        return Origin(", ".join([own.place, *flags] if own else flags))
+        return Origin(", ".join(dict.fromkeys([own.place, *flags] if own else flags)))
     if own or not key:
         return own or Origin("settings")
     parent = _origin_of(document, key[:-1])
@@ -119,10 +121,11 @@ def _problem(error: ErrorDetails) -> str:
 
 
 def _describe_unknown(shape: Shape, key: Key) -> str:
-    # In `{token:abc}`, which lacks a space, the secret is part of the key.
-    section, name = key[:-1], re.split(r"[:=\s]", str(key[-1]))[0]
+    section, name = key[:-1], first_word(str(key[-1]))
     unknown = f"{dotted((*section, name))} is not a setting."
     siblings = list(shape.at(*section).fields)
+    if "\N{NO-BREAK SPACE}" in str(key[-1]):
+        return f"{dotted(key)}: this line has a no-break space. Retype it with plain spaces"
     if name != key[-1] and name in siblings:
         return f"{dotted((*section, name))}: write `{name}: value`, with a colon and a space"
     spelling = name.lower().replace("-", "_")

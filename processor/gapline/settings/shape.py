@@ -1,17 +1,23 @@
 """What the settings model allows at a key, read from its type annotations."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import BaseModel, SecretBytes, SecretStr
+from pydantic import BaseModel, SecretStr
 
 Key = tuple[str | int, ...]
 """The way to a value, such as `("rules", "keep", 0, "name")`."""
 
 
+def first_word(name: str) -> str:
+    """All that is safe to show of a key: in `{token:abc}`, the secret is part of it."""
+    return re.split(r"[:=\s]", name.strip())[0]
+
+
 def dotted(key: Key) -> str:
-    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in key)
+    parts = (f"[{part}]" if isinstance(part, int) else f".{first_word(part)}" for part in key)
     return "".join(parts).removeprefix(".")
 
 
@@ -71,8 +77,17 @@ class Shape:
         return str in self._types and any(kind in self._types for kind in (bool, int, float))
 
     @property
+    def off_when_unset(self) -> bool:
+        """Whether this is a secret or a section such as `tls`, which does nothing until filled."""
+        return any(
+            kind is SecretStr
+            or (_is(kind, BaseModel) and any(f.is_required() for f in kind.model_fields.values()))
+            for kind in self._types
+        )
+
+    @property
     def holds_secret(self) -> bool:
         inner = [*self.fields.values(), *(each for t in self._types for each in get_args(t))]
-        return any(t in (SecretStr, SecretBytes) for t in self._types) or any(
+        return SecretStr in self._types or any(
             Shape(annotation).holds_secret for annotation in inner
         )

@@ -1,0 +1,65 @@
+import os
+import subprocess
+import sys
+from importlib.metadata import version
+
+import click
+from click.testing import CliRunner
+
+from gapline.cli.main import main
+from gapline.cli.options import setting, with_settings
+
+GAPLINE = [sys.executable, "-X", "importtime", "-c", "from gapline.cli.main import main; main()"]
+
+
+@click.command()
+@setting("--dry-run", "dry_run", is_flag=True)
+@with_settings
+def show(settings):
+    click.echo(f"{settings.budget.events} {settings.budget.reserve} {settings.dry_run}")
+
+
+def test_help_lists_the_commands_and_imports_none_of_their_libraries():
+    result = subprocess.run([*GAPLINE, "--help"], capture_output=True, text=True, check=True)
+    assert all(name in result.stdout for name in ("serve", "apply", "audit", "check-config"))
+    imported = {line.split()[-1] for line in result.stderr.splitlines()}
+    assert "click" in imported
+    assert not imported & {"pydantic", "grpc", "aiohttp", "google.protobuf"}
+
+
+def test_a_closed_pipe_gives_no_traceback():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        result = subprocess.run(
+            [*GAPLINE, "check-config", os.devnull], stdout=pipe, stderr=subprocess.PIPE
+        )
+    assert result.returncode == 1
+    assert b"BrokenPipe" not in result.stderr
+
+
+def test_version_is_the_installed_one():
+    assert CliRunner().invoke(main, ["--version"]).output == f"gapline {version('gapline')}\n"
+
+
+def test_check_config_exits_2_with_the_mistake_and_0_without(tmp_path):
+    file = tmp_path / "gapline.yaml"
+    file.write_text("dry_run: perhaps")
+    result = CliRunner().invoke(main, ["check-config", str(file)])
+    assert result.exit_code == 2
+    assert result.output == f"Error: {file}:1: dry_run is 'perhaps': write true or false.\n"
+
+    file.write_text("dry_run: true")
+    assert CliRunner().invoke(main, ["check-config", str(file)]).exit_code == 0
+
+
+def test_only_flags_that_were_given_beat_the_file(tmp_path):
+    file = tmp_path / "gapline.yaml"
+    file.write_text("dry_run: true\nbudget: {events: 50, reserve: 5}")
+    result = CliRunner().invoke(show, ["--config", str(file), "--reserve", "0"])
+    assert result.output == "50 0 True\n"
+
+
+def test_a_bad_flag_is_named():
+    result = CliRunner().invoke(show, ["--events", "lots"])
+    assert str(result.exception) == "--events: budget.events is 'lots': write a whole number."
