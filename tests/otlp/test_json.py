@@ -12,7 +12,15 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from gapline.errors import BadInputError
 from gapline.otlp.json import MAX_NESTING, from_json, parse_json, to_json
 from gapline.otlp.json.fields import is_repeated
-from gapline.otlp.messages import FULL, SHALLOW, STOCK_REQUESTS, AnyValue, Span, TracesRequest
+from gapline.otlp.messages import (
+    FULL,
+    SHALLOW,
+    STOCK_REQUESTS,
+    AnyValue,
+    KeyValue,
+    Span,
+    TracesRequest,
+)
 from gapline.otlp.signals import Signal
 from tests.support.shared import CAPTURES, SHARED
 
@@ -95,8 +103,11 @@ def random_scalar(field, rng):
 
 
 def fill(message, rng, depth=0):
-    fields = [field for field in message.DESCRIPTOR.fields if field.name != "key_strindex"]
+    fields = list(message.DESCRIPTOR.fields)
     for field in rng.sample(fields, len(fields)):
+        # Any request that sets this field is left to the lenient parser, so it has its own test.
+        if field.name == "key_strindex":
+            continue
         if depth > 2 and rng.random() < depth / 12:
             continue
         target = getattr(message, field.name)
@@ -175,6 +186,7 @@ def test_ids_are_read_in_any_spelling(read_span, spell):
         (b'{"name":404}', Span(name=b"404")),
         (b'{"kind":"SPAN_KIND_CLIENT"}', Span(kind=3)),
         (b'{"kind":"3"}', Span(kind=3)),
+        (b'{"kind":"SPAN_KIND_FUTURE"}', Span()),
         (b'{"kind":77}', Span(kind=77)),
         (b'{"status":{"code":"Error"}}', Span(status={"code": 2})),
         (b'{"dropped_events_count":"7"}', Span(dropped_events_count=7)),
@@ -225,6 +237,12 @@ def test_attribute_values_are_read_in_any_spelling(read_span, text, expected):
     assert value.SerializeToString() == expected.SerializeToString()
 
 
+@pytest.mark.skipif(not hasattr(KeyValue(), "key_strindex"), reason="this OTLP has no such field")
+def test_an_attribute_keeps_fields_beside_its_key_and_value(read_span):
+    span = read_span(b'{"attributes":[{"keyStrindex":7,"value":{"stringValue":"v"}}]}')
+    assert span.attributes[0].key_strindex == 7
+
+
 def test_tempos_names_are_read():
     text = b'{"batches":[{"instrumentationLibrarySpans":[{"spans":[{"name":"a"}]}]}]}'
     assert from_json(Signal.TRACES, text) == request_of(Span(name=b"a"))
@@ -239,7 +257,7 @@ def test_an_empty_request_is_valid(text):
     ("text", "message"),
     [
         (b'{"spanId":"not hex at all!!"}', "spans[0].spanId: expected an id of 16 hex digits"),
-        (b'{"kind":"SIDEWAYS"}', "kind: expected an integer or a name such as SPAN_KIND_INTERNAL"),
+        (b'{"kind":[3]}', "kind: expected an integer or a name such as SPAN_KIND_INTERNAL"),
         (b'{"endTimeUnixNano":-1}', "endTimeUnixNano: expected a whole number"),
         (b'{"endTimeUnixNano":1.5}', "within the field's range, found 1.5"),
         (b'{"endTimeUnixNano":"1e999999999"}', "endTimeUnixNano: expected a whole number"),

@@ -6,7 +6,7 @@ framed in one loop that looks up all that precedes a value by the key and the va
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import asdict
@@ -25,6 +25,9 @@ def attribute_struct(key_value: Any) -> Any:
     kinds = fields_by_key(value_field(key_value).message_type)
     value = msgspec.defstruct("Value", [(kind, Any, None) for kind in kinds], gc=False)
     members: list[Any] = [("key", str, ""), ("value", value | None, None)]
+    # Only profiles use the other fields. A request that sets one goes to the lenient parser.
+    others = sorted(fields_by_key(key_value).keys() - {"key", "value"})
+    members += [(key, Literal[0], 0) for key in others]
     return msgspec.defstruct("Attribute", members, gc=False)
 
 

@@ -29,7 +29,7 @@ from gapline.otlp.json.scalars import (
     scalar_encoder,
     tag_of,
 )
-from gapline.otlp.json.syntax import TOO_DEEP, NumberText, parse_leniently
+from gapline.otlp.json.syntax import REFUSED, TOO_DEEP, NumberText, parse_leniently
 from gapline.otlp.messages import STOCK_REQUESTS
 from gapline.otlp.signals import Signal
 
@@ -99,7 +99,7 @@ def _signals_in(document: Any) -> list[Signal]:
 def _parse(data: bytes) -> Any:
     try:
         return _request_parser().decode(data)
-    except (ValueError, RecursionError):
+    except REFUSED:
         return parse_leniently(data, NumberText)
 
 

@@ -195,14 +195,22 @@ def _varint(tag: bytes, field_type: int, otherwise: Encoder | None = None) -> En
 
 
 def _enum(encode_number: Encoder, enum: Any) -> Encoder:
-    """Takes 2, "2", "STATUS_CODE_ERROR" and "Error" alike."""
+    """Takes 2, "2", "STATUS_CODE_ERROR" and "Error" alike. An unknown name is skipped."""
     prefix = enum.values[0].name.rpartition("_")[0] + "_"
     known = {
         spelling: encode_number(member.number)
         for member in enum.values
         for spelling in (member.number, member.name, member.name.removeprefix(prefix))
     }
-    return lambda value: known.get(value) or known.get(str(value).upper()) or encode_number(value)
+
+    def encode(value: Any) -> bytes:
+        if value in known:
+            return known[value]
+        if isinstance(value, str) and value.isidentifier():
+            return known.get(value.upper(), b"")
+        return encode_number(value)
+
+    return encode
 
 
 def _whole_number(text: str) -> int:

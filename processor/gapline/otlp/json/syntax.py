@@ -12,6 +12,8 @@ from gapline.errors import BadInputError
 from gapline.otlp.json.fields import MAX_NESTING
 
 TOO_DEEP = f"values are nested more than {MAX_NESTING} deep. Flatten them or send them as text"
+REFUSED = (msgspec.DecodeError, ValueError, RecursionError)
+"""What the fast parser raises. The lenient one may still take the text."""
 
 # An escaped backslash and a whole pair are matched only so that they are stepped over.
 _SURROGATE_ESCAPE = re.compile(
@@ -29,7 +31,7 @@ def parse_json(data: bytes) -> Any:
     """Parse any JSON document, or raise BadInputError saying where it goes wrong."""
     try:
         return msgspec.json.decode(data)
-    except (ValueError, RecursionError):
+    except REFUSED:
         return parse_leniently(data)
 
 
@@ -37,7 +39,7 @@ def is_cut_short(data: bytes) -> bool:
     """Whether this is the start of a JSON document that does not end. It builds no values."""
     try:
         msgspec.json.decode(data, type=msgspec.Raw)
-    except (ValueError, RecursionError) as error:
+    except REFUSED as error:
         return "truncated" in str(error)
     return False
 
