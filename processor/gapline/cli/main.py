@@ -1,5 +1,6 @@
 """The `gapline` command. A subcommand is imported only when it is run."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -36,6 +37,8 @@ class LazyGroup(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        # grpcio's core writes a line to stderr for each malformed call, past any rate limit.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         try:
             return super().invoke(ctx)
         except GaplineError as error:

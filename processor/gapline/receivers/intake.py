@@ -1,6 +1,5 @@
 """What happens to a request on either transport: who may send it, and what became of it."""
 
-import asyncio
 import hmac
 import logging
 from collections import Counter
@@ -114,7 +113,7 @@ class Intake:
         )
 
     def refuse(
-        self, transport: Transport, signal: Signal, peer: str | None, error: BaseException
+        self, transport: Transport, signal: Signal, peer: str | None, error: Exception
     ) -> RefusedError:
         """Count and log a failed request, and decide on its answer."""
         refusal = self._refusal_for(error)
@@ -127,7 +126,7 @@ class Intake:
             logger.warning(template, signal, transport, peer, refusal.cause)
         return refusal
 
-    def _refusal_for(self, error: BaseException) -> RefusedError:
+    def _refusal_for(self, error: Exception) -> RefusedError:
         match error:
             case RefusedError():
                 return error
@@ -139,6 +138,4 @@ class Intake:
                 return RefusedError(Outcome.BAD_INPUT, str(error))
             case BusyError():
                 return RefusedError(Outcome.BUSY, str(error))
-            case asyncio.CancelledError():
-                return RefusedError(Outcome.INCOMPLETE, "the call ended before its request arrived")
         return RefusedError(Outcome.INTERNAL_ERROR, "gapline failed; its log has the cause")

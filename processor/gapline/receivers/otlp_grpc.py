@@ -82,8 +82,8 @@ class OtlpGrpc:
                     intake.authenticate(metadata.get("authorization", ""))
                 message = await _read(self._uploads, context)
                 intake.admit(Transport.GRPC, signal, _inflate(message, limit))
-            except asyncio.CancelledError as error:
-                intake.refuse(Transport.GRPC, signal, context.peer(), error)
+            except asyncio.CancelledError:
+                intake.refuse(Transport.GRPC, signal, context.peer(), _ended_early())
                 raise
             except Exception as error:
                 _answer(context, intake.refuse(Transport.GRPC, signal, context.peer(), error))
@@ -136,11 +136,17 @@ class _Health:
 async def _read(uploads: Uploads, context: Context) -> bytes:
     message: object = await uploads.read(context.read)
     if not isinstance(message, bytes):
-        raise RefusedError(
-            Outcome.INCOMPLETE,
-            "the call ended without a request, or with one over receivers.max_request_bytes",
-        )
+        raise _ended_early()
     return message
+
+
+def _ended_early() -> RefusedError:
+    # grpcio does not say which, though it tells the sender.
+    return RefusedError(
+        Outcome.INCOMPLETE,
+        "the call ended before its request arrived: the sender gave up, or the request is over "
+        "receivers.max_request_bytes, or its compression is neither gzip nor deflate",
+    )
 
 
 def _inflate(message: bytes, limit: int) -> bytes:
