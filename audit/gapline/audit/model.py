@@ -5,7 +5,6 @@ in a `Store` and are decoded again on each call of `detail()` or `fields()`, so 
 traces costs memory by the span and not by the byte.
 """
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -14,6 +13,7 @@ from typing import Any, Protocol
 import msgspec
 
 from gapline.audit.store import Store
+from gapline.otlp.json import parse_json
 
 # Plain values: str, bool, int, float, bytes, None, and lists and dicts of them.
 Attributes = Mapping[str, Any]
@@ -31,7 +31,6 @@ class Shortfall(StrEnum):
 
     TORN_LINE = "torn_last_line"
     TRUNCATED = "truncated"
-    UNREADABLE = "unreadable"
     UNREAD_PAGE = "unread_page"
     RESULT_LIMIT = "result_limit"
 
@@ -41,7 +40,8 @@ class Source:
     """A file, standard input or a query."""
 
     name: str
-    format: Format | None = None
+    named: bool = True  # by the user, as opposed to found in a folder
+    format: Format | None = None  # None while nothing usable has been read
     shortfall: Shortfall | None = None
     shortfall_detail: str | None = None
     # Each has `line`, and `error` or `missing`.
@@ -109,11 +109,15 @@ class Event(msgspec.Struct, gc=False):
     event: str
     span_id: str
     parent_span_id: str | None = None
-    ts: Any = None  # as written: an int, an exact Decimal or a string
+    ts: Any = None  # as written, with an exact Decimal in place of a float
     trace_id: str | None = None
     run_id: str | None = None
     call_id: str | None = None
+    host: str | None = None
+    parent_is_remote: bool | None = None
+    # Where the line is in the store.
     offset: int = msgspec.field(default=0, name="gap.offset")
+    size: int = msgspec.field(default=0, name="gap.size")
 
 
 class LogDetail(msgspec.Struct, gc=False):
@@ -141,6 +145,7 @@ class Run:
 
     id: str
     store: Store
+    anonymous: bool = False  # the input gave no id, so `id` is the source's name
     sources: list[Source] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)  # receipts and stand-ins among them
     events: list[Event] = field(default_factory=list)
@@ -149,11 +154,12 @@ class Run:
     receipts: list[dict[str, Any]] = field(default_factory=list)
     # For a receipt that was a line among `events`: its index in `receipts` -> the events before it.
     receipt_arrivals: dict[int, int] = field(default_factory=dict)
-    resent_spans: int = 0
+    receipt_lines: list[bytes] = field(default_factory=list)  # those receipts, as written
+    resent: list[int | None] = field(default_factory=list)  # the ordinal of each repeated span
 
     def fields(self, event: Event) -> dict[str, Any]:
         """Every field of an event's line."""
-        fields: dict[str, Any] = json.loads(self.store.line(event.offset))
+        fields: dict[str, Any] = parse_json(self.store.get(event.offset, event.size))
         return fields
 
 

@@ -1,26 +1,50 @@
 """Where the bulk of the input waits while it is audited."""
 
 import os
-from tempfile import SpooledTemporaryFile
+import tempfile
+from typing import BinaryIO
 
-_MEMORY_BYTES = 32 * 2**20
+from gapline.errors import GaplineError
+
+_MEMORY_BYTES = 16 * 2**20
 
 
-class Store(SpooledTemporaryFile[bytes]):
-    """Bytes by offset: in memory while they are few, then in a temporary file with no name."""
+class Store:
+    """Bytes by offset: the newest in memory, the rest in a temporary file that has no name."""
 
     def __init__(self) -> None:
-        super().__init__(max_size=_MEMORY_BYTES)
+        self._newest = bytearray()
+        self._file: BinaryIO | None = None
+        self._file_size = 0
 
     def put(self, data: bytes) -> int:
-        offset = self.seek(0, os.SEEK_END)
-        self.write(data)
+        offset = self._file_size + len(self._newest)
+        self._newest += data
+        if len(self._newest) > _MEMORY_BYTES:
+            self._spill()
         return offset
 
     def get(self, offset: int, size: int) -> bytes:
-        self.seek(offset)
-        return self.read(size)
+        if self._file is not None and offset < self._file_size:
+            self._file.seek(offset)
+            return self._file.read(size)
+        start = offset - self._file_size
+        return bytes(self._newest[start : start + size])
 
-    def line(self, offset: int) -> bytes:
-        self.seek(offset)
-        return self.readline()
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+    def _spill(self) -> None:
+        try:
+            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            self._file.seek(0, os.SEEK_END)
+            self._file.write(self._newest)
+            self._file.flush()
+        except OSError as error:
+            raise GaplineError(
+                f"cannot keep the input in a temporary file: {error.strerror}. "
+                "Set TMPDIR to a folder with room for it."
+            ) from None
+        self._file_size += len(self._newest)
+        self._newest.clear()

@@ -1,0 +1,160 @@
+"""The report in a few lines, for a terminal."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gapline.audit.report import Report
+
+_EXAMPLES = 3
+_RUN_ROWS = 10
+_FINDINGS = {
+    "orphan_spans": ("orphan span", "parent not found"),
+    "unclosed_spans": ("unclosed span", "started, never ended"),
+    "dangling_tool_calls": ("dangling tool call", "no result"),
+    "parent_cycles": ("parent cycle", "each its own ancestor"),
+    "unknown_tool_results": ("unknown tool result", "a receipt may cover it"),
+    "results_before_calls": ("early result", "arrived before its call"),
+    "remote_parents": ("remote parent", "in another process"),
+}
+
+
+def summarise(report: Report) -> str:
+    sections = {
+        "Read": _reading(report),
+        "Order": _order(report),
+        "Structure": _structure(report),
+        "Gaps": _gaps(report),
+        "Runs": _runs(report["runs"]),
+    }
+    verdict = report["verdict"].capitalize()
+    failed = ", ".join(key.replace("_", " ") for key in report["failed"])
+    lines = [f"{verdict}: {failed}" if failed else verdict, ""]
+    for title, section in sections.items():
+        lines += [f"{'' if index else title:<11}{line}" for index, line in enumerate(section)]
+    return "\n".join(map(printable, lines))
+
+
+def printable(text: str) -> str:
+    """Ids and names come from the trace, and must not steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _count(number: int | None, noun: str) -> str:
+    if number is None:
+        return f"an unknown number of {noun}s"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _some(examples: Sequence[str]) -> str:
+    more = ", ..." if len(examples) > _EXAMPLES else ""
+    return ", ".join(example[:80] for example in examples[:_EXAMPLES]) + more
+
+
+def _reading(report: Report) -> Iterator[str]:
+    sources = report["sources"]
+    amounts = _count(report["events"], "event"), _count(len(report["runs"]), "run")
+    whole = ", read to the end" if all(source["read_to_end"] for source in sources) else ""
+    yield f"{' in '.join(amounts)} from {_count(len(sources), 'source')}{whole}"
+    problems = [
+        f"{source['name']} was not read to its end: {source['shortfall_detail']}"
+        if source["format"]
+        else f"{source['name']} was not used: {source['unusable_because']}"
+        for source in sources
+        if not (source["format"] and source["read_to_end"])
+    ]
+    yield from problems[:_EXAMPLES]
+    if len(problems) > _EXAMPLES:
+        yield f"and {len(problems) - _EXAMPLES} more"
+    if bad_lines := report["bad_lines"]:
+        places = [f"{each.get('source', '')} line {each['line']}".strip() for each in bad_lines]
+        yield f"{_count(len(places), 'bad line')}: {_some(places)}"
+
+
+def _order(report: Report) -> Iterator[str]:
+    if report["inversions"] is None:
+        yield f"inversions unknown: {report['inversions_unknown_because']}"
+    else:
+        yield f"{_count(report['inversions'], 'inversion')}, ratio {report['inversion_ratio']}"
+    spread = report["inversion_ratio_distribution"]
+    if spread and len(report["runs"]) > 1:
+        yield f"ratio by run: median {spread['median']}, p90 {spread['p90']}, max {spread['max']}"
+    if report["time_is_sort_key"] is False:
+        above = spread["runs_above_threshold"]
+        where = f" in {_count(above, 'run')}" if len(report["runs"]) > 1 else ""
+        threshold = report["inversion_threshold"]
+        yield f"time is not a sort key here: the ratio is above {threshold}{where}"
+    shape = report["inversion_shape"] or {"kind": None}
+    where = f"in run {shape['run']}, " if "run" in shape else ""
+    if shape["kind"] == "spread":
+        yield f"{where}spread thin, as from buffered writes"
+    elif shape["kind"] == "concentrated":
+        culprit = f"host {shape['host']}" if "host" in shape else f"span {shape['span_id']}"
+        offset = shape["offset_seconds"]
+        cause = f"{offset:g} s ahead" if offset > 0 else f"{-offset:g} s behind, or it wrote late"
+        yield f"{where}concentrated in {culprit}: its clock is about {cause}"
+
+
+def _structure(report: Report) -> Iterator[str]:
+    if not any(report[key] for key in _FINDINGS):
+        yield "no orphans, unclosed spans, dangling calls or cycles"
+    for key, (noun, meaning) in _FINDINGS.items():
+        if found := report[key]:
+            yield f"{_count(len(found), noun)} ({meaning}): {_some(list(map(_label, found)))}"
+
+
+def _label(finding: Any) -> str:
+    if isinstance(finding, list):
+        return " + ".join(finding)
+    return str(finding["span_id"] if isinstance(finding, dict) else finding)
+
+
+def _gaps(report: Report) -> list[str]:
+    gaps = report["gaps"]
+    lines = [
+        f"{reason}: {_count(sums['omittedEvents'], 'event')} omitted ({_categories(sums)}) "
+        f"in {_count(sums['receipts'], 'receipt')}"
+        + (f"; {_count(sums['cutValues'], 'value')} cut" if "cutValues" in sums else "")
+        for reason, sums in gaps["receipts"].items()
+    ]
+    if holes := report["ordinal_holes"]:
+        lost = _count(sum(hole["spans"] for hole in holes), "span")
+        lines.append(f"{lost} lost after gapline, at ordinal {_some(list(map(_range, holes)))}")
+        if reasons := sorted({reason for hole in holes for reason in hole["may_be_explained_by"]}):
+            lines.append(f"a receipt for {' or '.join(reasons)} may explain that; it is still lost")
+    if unread := report["ordinals_not_queried"]:
+        lines.append(f"ordinal {_some(list(map(_range, unread)))} may be in traces not queried")
+    for noun in ("event", "attribute"):
+        if dropped := sum(row["gaps"][f"sdk_dropped_{noun}s"] or 0 for row in report["runs"]):
+            at_least = "at least " if gaps[f"sdk_dropped_{noun}s"] is None else ""
+            lines.append(f"the SDK dropped {at_least}{_count(dropped, noun)}")
+    if gaps["dropped_events"] and gaps["sdk_dropped_events"] is None:
+        lines.append(f"{_count(gaps['dropped_events'], 'event')} dropped by the SDK or by gapline")
+    if gaps["resent_spans"]:
+        lines.append(f"{_count(gaps['resent_spans'], 'span')} came twice and counted once")
+    if gaps["runs_with_several_budgets"]:
+        lines.append(f"{_count(gaps['runs_with_several_budgets'], 'run')} had several budgets")
+    return lines or ["none recorded, which does not prove that nothing is missing"]
+
+
+def _categories(sums: Report) -> str:
+    fragments, others = sums["omittedFragmentEvents"], sums["omittedOtherEvents"]
+    if fragments is None or others is None:
+        return "categories unknown"
+    return f"{_count(fragments, 'fragment')}, {others:,} other"
+
+
+def _range(hole: Report) -> str:
+    return (
+        str(hole["first"]) if hole["first"] == hole["last"] else f"{hole['first']}-{hole['last']}"
+    )
+
+
+def _runs(rows: Sequence[Report]) -> Iterator[str]:
+    if len(rows) == 1:
+        return
+    worst_first = sorted(rows, key=lambda row: (not row["failed"], -(row["inversion_ratio"] or 0)))
+    for row in worst_first[:_RUN_ROWS]:
+        ratio = "unknown" if row["inversion_ratio"] is None else f"{row['inversion_ratio']:.4f}"
+        yield f"{row['verdict']:<8}{row['events']:>9,} events  ratio {ratio:<8} {row['run']}"
+    if len(rows) > _RUN_ROWS:
+        yield f"and {len(rows) - _RUN_ROWS:,} more, in the JSON report"
