@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NODE_APP := tests/interop/apps
 
 .PHONY: demo test lint interop bench collector jaeger
 
@@ -13,6 +14,10 @@ lint: .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+
+# Needs Go, Node.js, Docker Compose (no engine) and Chromium.
+interop: .venv/installed-test .venv/interop-tools $(NODE_APP)/node_modules build/otelcol build/jaeger
+	$(BIN)/pytest -m interop
 
 # Options go in BENCH, as in `make bench BENCH='--quick plain-grpc'`.
 bench: .venv/installed-test build/otelcol
@@ -30,6 +35,14 @@ build/otelcol: $(wildcard tools/otelcol/*)
 
 build/jaeger: $(wildcard tools/jaeger/*)
 	cd tools/jaeger && $(GO_BUILD) -o ../../$@ github.com/jaegertracing/jaeger/cmd/jaeger
+	@touch $@
+
+$(NODE_APP)/node_modules: $(NODE_APP)/package.json
+	cd $(NODE_APP) && npm install --no-package-lock --no-audit --no-fund --ignore-scripts
+	@touch $@
+
+.venv/interop-tools: tests/interop/requirements.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --requirement $<
 	@touch $@
 
 $(BIN)/python:

@@ -55,7 +55,8 @@ def collector(row, address, destination, folder):
     if row.filtered_event:
         processors["filter"] = {"trace_conditions": [f'spanevent.name == "{row.filtered_event}"']}
     if row.batched:
-        processors["batch"] = {}
+        # The default of 200 ms would add to the end of each short turn's wall time.
+        processors["batch"] = {"timeout": "50ms"}
     pipeline = {"receivers": ["otlp"], "processors": list(processors), "exporters": list(exporters)}
     config = folder / "collector.yaml"
     config.write_text(

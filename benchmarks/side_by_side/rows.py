@@ -17,9 +17,9 @@ class Row:
     protocol: str = "grpc"
     gzip_in: bool = False
     gzip_out: bool = False
-    # The Collector gets a processor only where that does gapline's job or makes it cheaper.
+    # The Collector filters where that does gapline's job, and batches where that is cheaper.
     filtered_event: str | None = None
-    batched: bool = False
+    batched: bool = True
 
 
 HTTP = "http/protobuf"
@@ -35,11 +35,13 @@ ROWS = [
     Row("codex", 63_000, 2, capture="codex_cli-long", protocol=HTTP),
     Row("gzip-grpc", 40_000, 2, within_budget, gzip_out=True),
     Row("gzip-http", 60_000, 2, within_budget, protocol=HTTP, gzip_out=True),
-    Row("large", 2_500, 1, large_spans),
-    Row("pydantic-ai", 6_000, 1, capture="pydantic_ai-long", protocol=HTTP),
-    Row("langgraph", 2_600, 1, capture="openinference_langgraph-long", protocol=HTTP),
-    Row("single-http", 2_000, 1, one_span, protocol=HTTP, batched=True),
-    Row("single-grpc", 1_500, 0.7, one_span, batched=True),
+    Row("large", 2_500, 1, large_spans, batched=False),
+    Row("pydantic-ai", 6_000, 1, capture="pydantic_ai-long", protocol=HTTP, batched=False),
+    Row(
+        "langgraph", 2_600, 1, capture="openinference_langgraph-long", protocol=HTTP, batched=False
+    ),
+    Row("single-http", 2_000, 1, one_span, protocol=HTTP),
+    Row("single-grpc", 1_500, 0.7, one_span),
     Row("json", 16_000, 0.7, within_budget, protocol="http/json"),
     # Shapes without a target, to show whether the figures above carry over.
     Row("many-scopes", 50_000, None, partial(within_budget, resources=16, scopes=8)),

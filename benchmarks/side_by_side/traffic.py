@@ -14,7 +14,7 @@ from gapline.otlp.json import from_json
 from gapline.otlp.signals import Signal
 
 CHUNK_EVENT = "gen_ai.content.completion.chunk"
-START = 1_790_000_000 * 10**9
+START = 1_750_000_000 * 10**9
 SPANS_PER_TURN = 8
 TOOLS = ("search", "read_file", "write_file", "run_tests", "fetch_url")
 RESOURCE = {
