@@ -17,6 +17,7 @@ STANDARD_OUTPUT = Path("-")
 
 _MAX_QUOTED_CHARS = 400
 _SHORTEST_SECRET = 4  # Hiding every "1" because a header has that value would garble the text.
+_TOKEN_IN_PATH = re.compile(r"[^/]{32,}")
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -44,7 +45,8 @@ class NetworkDestination:
     tls: ExportTls
 
     def __str__(self) -> str:
-        return f"{self.url.scheme}://{self.authority}{self.url.path} ({self.protocol})"
+        path = _TOKEN_IN_PATH.sub("***", self.url.path)
+        return f"{self.url.scheme}://{self.authority}{path} ({self.protocol})"
 
     @property
     def secure(self) -> bool:
@@ -66,6 +68,7 @@ class NetworkDestination:
         """Make a back end's words fit for a log: short, escaped, and without our credentials."""
         values = [*self.headers.values(), *(value for _, value in parse_qsl(self.url.query))]
         secrets = {*values, self.url.query, unquote(self.url.password or "")}
+        secrets.update(_TOKEN_IN_PATH.findall(self.url.path))
         secrets.update(value.rpartition(" ")[2] for value in values)  # a token without "Bearer"
         for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_SECRET:
@@ -78,6 +81,11 @@ Destination = FileDestination | NetworkDestination
 
 def origin(url: SplitResult) -> tuple[str, str, int]:
     return url.scheme, url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+
+
+def is_stream(path: Path) -> bool:
+    """Standard output or a device: whatever lies behind it is not ours to mend or truncate."""
+    return path == STANDARD_OUTPUT or str(path.parent) in ("/dev", "/dev/fd")
 
 
 def is_loopback(host: str) -> bool:

@@ -8,10 +8,11 @@ import os
 import stat
 import threading
 import zlib
+from functools import partial
 from pathlib import Path
 
 from gapline.errors import SettingsError
-from gapline.exporters.destination import STANDARD_OUTPUT
+from gapline.exporters.destination import STANDARD_OUTPUT, is_stream
 from gapline.otlp.compression import compress
 from gapline.otlp.json import to_json
 from gapline.otlp.signals import Signal
@@ -67,7 +68,7 @@ class FileExporter:
     def _write(self, record: bytes) -> None:
         file = self._file = self._file or self._open()
         status = os.fstat(file.fileno())
-        if self._path == STANDARD_OUTPUT or not stat.S_ISREG(status.st_mode):
+        if is_stream(self._path) or not stat.S_ISREG(status.st_mode):
             with _stream_lock:
                 _write_all(file, record)
         elif self._path.exists() and os.path.samestat(status, self._path.stat()):
@@ -86,13 +87,13 @@ class FileExporter:
     def _open(self) -> io.FileIO:
         if self._path == STANDARD_OUTPUT:
             return io.FileIO(1, "w", closefd=False)
-        if self._path.is_file() and self._path.stat().st_size and self._path.parent != Path("/dev"):
+        if not is_stream(self._path) and self._path.is_file() and self._path.stat().st_size:
             if self._replace and not self._opened_before:
                 os.truncate(self._path, 0)
             else:
                 self._mend()
         self._opened_before = True
-        return io.FileIO(self._path, "a")
+        return io.FileIO(self._path, "a", opener=partial(os.open, mode=0o600))
 
     def _mend(self) -> None:
         """Remove what a crash left of the last record. The spool still has it, and resends it."""

@@ -1,6 +1,7 @@
 """OTLP over gRPC, on wire bytes."""
 
 import re
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from gapline.exporters import replies
 from gapline.exporters.base import ExportError, Failure, PartialSuccess
 from gapline.exporters.destination import NetworkDestination, is_loopback
 
+_Connection = tuple[grpc.Channel, "grpc.UnaryUnaryMultiCallable[bytes, bytes]"]
 _Code = grpc.StatusCode
 _FAILURES = {
     _Code.CANCELLED: Failure.NO_ANSWER,
@@ -27,18 +29,18 @@ _FAILURES = {
 
 # gRPC gives these mistakes the code of an outage or of a missing service.
 _WRONG_SETTINGS = re.compile(
-    r"ssl_error|certificate|peer name|verification|alpn|http1|parsing http/2|compress"
-    r"|header with status: 3|content-type",
+    r"ssl_error|certificate|peer name|verification|alpn|handshaker|http1|parsing http/2|compress",
     re.I,
 )
+# What gRPC makes of a web server's page, redirect or "unsupported media type", under any code.
+_NOT_GRPC = re.compile(r"http2 header with status: ([23]\d\d|415)")
 
 
 class GrpcExporter:
     def __init__(self, destination: NetworkDestination) -> None:
         self._destination = destination
         self._metadata = tuple(destination.headers.items())
-        self._connection: tuple[grpc.Channel, grpc.UnaryUnaryMultiCallable[bytes, bytes]] | None
-        self._connection = None
+        self._connection: _Connection | None = None
 
     def send(self, request: bytes) -> PartialSuccess | None:
         _, export = self._connection = self._connection or self._connect()
@@ -59,7 +61,7 @@ class GrpcExporter:
         if connection:
             connection[0].close()
 
-    def _connect(self) -> tuple[grpc.Channel, "grpc.UnaryUnaryMultiCallable[bytes, bytes]"]:
+    def _connect(self) -> _Connection:
         destination = self._destination
         target = f"dns:///{destination.authority}"
         options = [
@@ -87,15 +89,19 @@ class GrpcExporter:
             trailers.get("google.rpc.retryinfo-bin"), trailers.get("grpc-status-details-bin", b"")
         )
         failure = _FAILURES.get(code, Failure.UNAVAILABLE)
-        if code is _Code.RESOURCE_EXHAUSTED:
+        if _NOT_GRPC.search(details):
+            failure = Failure.MISCONFIGURED
+        elif code is _Code.RESOURCE_EXHAUSTED:
             # Any other exhaustion is a quota, which is no reason to give data up.
             if delay is None and replies.TOO_LARGE.search(details):
                 failure = Failure.TOO_LARGE
         elif code in (_Code.UNAVAILABLE, _Code.UNIMPLEMENTED) and _WRONG_SETTINGS.search(details):
             failure = Failure.MISCONFIGURED
         message = f"{self._destination}: {code.name} {self._destination.quote(details)}"
+        if details.endswith("Socket closed"):
+            message += replies.HUNG_UP_HINT
         return ExportError(failure, message, delay or 0)
 
 
 def _read(path: Path | None) -> bytes | None:
-    return path.read_bytes() if path else None
+    return path.read_bytes().removeprefix(BOM_UTF8) if path else None

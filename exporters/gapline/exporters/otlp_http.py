@@ -4,7 +4,7 @@ import json
 import re
 import ssl
 import time
-from http.client import BadStatusLine, RemoteDisconnected
+from http.client import BadStatusLine
 from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
@@ -57,8 +57,7 @@ class HttpExporter:
             response, reply = self._post(body)
         except exceptions.HTTPError as error:
             self.close()  # The next attempt reads the TLS files anew, in case they were renewed.
-            message = f"{self._destination}: {self._destination.quote(str(error))}"
-            raise ExportError(_transport_failure(error), message) from None
+            raise self._explain_silence(error) from None
         if not 200 <= response.status < 300:
             raise self._explain(response, reply)
         content_type = response.headers.get("content-type", "").lower()
@@ -131,6 +130,19 @@ class HttpExporter:
         message = f"{self._destination}: HTTP {status} {self._destination.quote(text)}"
         return ExportError(failure, message, retry_after)
 
+    def _explain_silence(self, error: exceptions.HTTPError) -> ExportError:
+        cause = error.args[-1] if error.args else error
+        failure, text = Failure.NO_ANSWER, self._destination.quote(str(cause))
+        if isinstance(error, exceptions.ConnectTimeoutError | exceptions.ProxyError):
+            failure, text = Failure.UNAVAILABLE, self._destination.quote(str(error))
+        elif isinstance(cause, ssl.SSLEOFError | ssl.SSLZeroReturnError | ConnectionError):
+            text = f"the back end hung up{replies.HUNG_UP_HINT}"
+        elif isinstance(cause, BadStatusLine):
+            failure, text = Failure.MISCONFIGURED, "the answer is not HTTP/1.1; it may be gRPC"
+        elif isinstance(cause, ssl.SSLError) or isinstance(error, exceptions.LocationValueError):
+            failure = Failure.MISCONFIGURED
+        return ExportError(failure, f"{self._destination}: {text}")
+
 
 def _pool_manager(destination: NetworkDestination) -> urllib3.PoolManager:
     context = tls_context(destination.tls) if destination.secure else None
@@ -144,14 +156,3 @@ def _pool_manager(destination: NetworkDestination) -> urllib3.PoolManager:
     except exceptions.LocationValueError:
         variable = f"{destination.url.scheme.upper()}_PROXY"
         raise SettingsError(f"{variable} is not usable. Write it as http://HOST:PORT.") from None
-
-
-def _transport_failure(error: exceptions.HTTPError) -> Failure:
-    cause = error.args[-1] if error.args else None
-    if isinstance(error, exceptions.ConnectTimeoutError | exceptions.ProxyError):
-        return Failure.UNAVAILABLE
-    if isinstance(cause, ssl.SSLEOFError | ssl.SSLZeroReturnError | RemoteDisconnected):
-        return Failure.NO_ANSWER
-    if isinstance(cause, ssl.SSLError | BadStatusLine):  # the latter: the port does not speak HTTP
-        return Failure.MISCONFIGURED
-    return Failure.NO_ANSWER

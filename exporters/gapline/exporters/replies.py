@@ -12,6 +12,9 @@ from gapline.otlp.schema import define
 USER_AGENT = f"gapline/{version('gapline')}"
 MAX_REPLY_BYTES = 4 << 20
 
+# From the outside this looks just like an outage behind a load balancer, so it is only a hint.
+HUNG_UP_HINT = " (if this lasts, check whether it wants TLS or a client certificate)"
+
 # Neither protocol has a code that only ever means "too large", so the words have to tell.
 TOO_LARGE = re.compile(
     r"larger than max|too large|too big|exceeds? (the )?max\w* (\w+ )?size", re.I

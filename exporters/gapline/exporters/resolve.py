@@ -16,6 +16,7 @@ from gapline.exporters.destination import (
     FileDestination,
     NetworkDestination,
     is_loopback,
+    is_stream,
     origin,
     tls_context,
 )
@@ -35,6 +36,7 @@ _HOST_AND_PORT = re.compile(r"([^/]*@)?([\w.-]+|\[[\w:.%]+\]):\d+([/?].*)?")
 _MISTYPED_URL = re.compile(r"(https?[:/]|(localhost|\w[\w.-]*\.(com|io|net|org))(/|$))", re.I)
 _SIGNAL_PATH = re.compile(r"(/v1/(traces|metrics|logs))?/*$")
 _HEADER_NAME = re.compile(r"[a-z0-9_.-]+")
+_OWN_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
 _HEADER_VALUE = re.compile(r"[ -~]*")
 
 
@@ -73,6 +75,8 @@ def resolve_destination(
             return _network(settings, variables, variables.get("ENDPOINT"), source)
         return _file(settings, signal, None)
     to = settings.to.strip()
+    if not to:
+        raise SettingsError("export.to is empty. Name a URL or a file, or leave it out.")
     if to.lower().startswith("file://"):
         return _file(settings, signal, Path(unquote(to[len("file://") :])))
     if "://" in to or _HOST_AND_PORT.fullmatch(to):
@@ -87,10 +91,7 @@ def resolve_destination(
 
 def sibling_path(traces_path: Path, signal: Signal) -> Path:
     """Where `signal` goes when traces go to `traces_path`: out.jsonl gives out.logs.jsonl."""
-    is_stream = traces_path == STANDARD_OUTPUT or traces_path.parent in map(
-        Path, ("/dev", "/dev/fd")
-    )
-    if signal is Signal.TRACES or is_stream:
+    if signal is Signal.TRACES or is_stream(traces_path):
         return traces_path
     name = re.sub(r"(\.\w+)??(\.gz)?$", rf".{signal}\g<0>", traces_path.name, count=1)
     return traces_path.parent / name
@@ -162,7 +163,8 @@ def _network(
     compression = (
         settings.compression
         or variables.choice("COMPRESSION", get_args(Compression))
-        or ("none" if is_loopback(url.hostname or "") else "gzip")
+        # grpcio only compresses with its own zlib, which costs more than all the rest of gapline.
+        or ("none" if protocol == "grpc" or is_loopback(url.hostname or "") else "gzip")
     )
     return NetworkDestination(
         signal=signal,
@@ -179,7 +181,9 @@ def _parse_url(address: str, source: str, secure: bool | None = None) -> SplitRe
     """Parse to an http or https URL. Without a scheme, `secure` decides, and then the host."""
     try:
         url = urlsplit(address if "://" in address else f"//{address}")
-        if not url.hostname or url.port == 0 or re.search(r"\s", address) or "@" in url.path:
+        # An "@" after the host is the end of a password that was not percent-encoded.
+        stray = re.search(r"\s", address) or "@" in url.path + url.query + url.fragment
+        if not url.hostname or url.port == 0 or stray:
             raise ValueError
         if secure is None:
             secure = not is_loopback(url.hostname)
@@ -232,6 +236,11 @@ def _headers(settings: ExportSettings, variables: _Variables, url: SplitResult) 
             raise SettingsError(
                 f"entry {position} of {source} needs a value and a name made of letters, digits, "
                 "'-', '_' and '.'."
+            )
+        if name in _OWN_HEADERS or name.endswith("-bin"):
+            raise SettingsError(
+                f"{source} has {name}, a header that the transport sets itself or takes for "
+                "binary. Remove it."
             )
         if not _HEADER_VALUE.fullmatch(value.strip()):
             raise SettingsError(

@@ -5,7 +5,9 @@ record). At each level a message is its children plus an envelope of all its oth
 or not, and each piece repeats the envelopes of its items. What cannot be parsed is left whole.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from google.protobuf.message import DecodeError
 
@@ -17,10 +19,14 @@ _VIEWS = define(
 )
 _LEVELS = (_VIEWS["Request"], _VIEWS["Group"], _VIEWS["Group"])
 _ITEM_DEPTH = len(_LEVELS)
+_HUGE_ENVELOPE = 64 << 10
 
 
 def cut(request: bytes, max_bytes: int) -> Iterator[bytes]:
-    """Yield pieces of at most `max_bytes`. An item that cannot fit comes in a piece of its own."""
+    """Yield pieces of at most `max_bytes`. An item that cannot fit comes in a piece of its own.
+
+    Under a huge resource or scope, which takes over half of the limit, pieces may be larger.
+    """
     return _cut(request, 0, max_bytes)
 
 
@@ -42,19 +48,18 @@ def _cut(message: bytes, depth: int, max_bytes: int) -> Iterator[bytes]:
     if not children:
         yield message
         return
-    room = max_bytes - len(envelope)
-    child_room = room - _framing(room)
-    batch: list[bytes] = []
-    used = 0
-    for child in children:
-        for part in (child,) if len(child) <= child_room else _cut(child, depth + 1, child_room):
-            size = len(part) + _framing(len(part))
-            if batch and used + size > room:
-                yield _close(envelope, batch, depth)
-                batch, used = [], 0
-            batch.append(part)
-            used += size
-    yield _close(envelope, batch, depth)
+    # Repeating a huge envelope for every few items would multiply the size of the request.
+    room = max(max_bytes - len(envelope), len(envelope) if len(envelope) > _HUGE_ENVELOPE else 0)
+    framing = _framing(room)  # No child that fits needs more.
+    child_room = room - framing
+    if max(map(len, children)) > child_room:
+        children = [part for child in children for part in _cut(child, depth + 1, child_room)]
+    offsets = list(accumulate((len(child) + framing for child in children), initial=0))
+    start = 0
+    while start < len(children):
+        end = max(bisect_right(offsets, offsets[start] + room) - 1, start + 1)
+        yield _close(envelope, children[start:end], depth)
+        start = end
 
 
 def _halve(message: bytes, depth: int) -> list[bytes]:

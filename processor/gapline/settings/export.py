@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import ConfigDict, Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, model_validator
 
 from gapline.settings.types import MIB, Duration, Section, Size
 
@@ -32,10 +32,7 @@ class RetrySettings(Section):
 
 
 class ExportSettings(Section):
-    # A tenant id is often all digits, which YAML reads as a number.
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    to: str | None = Field(default=None, min_length=1, repr=False)  # a URL may hold a password
+    to: str | None = Field(default=None, repr=False)  # a URL may hold a password
     protocol: OtlpProtocol | None = None
     format: Literal["otlp", "events"] = "otlp"
     headers: dict[str, SecretStr] = Field(default_factory=dict)
