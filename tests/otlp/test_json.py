@@ -180,6 +180,7 @@ def test_ids_are_read_in_any_spelling(read_span, spell):
     [
         (b'{"parentSpanId":"","status":null,"events":null,"links":[null]}', Span()),
         (b'{"spanId":"abcd"}', Span(span_id=b"\xab\xcd")),
+        (b'{"traceId":"%s"}' % (b"ab" * 11), Span(trace_id=b"\xab" * 11)),  # Valid base64 too.
         (b'{"spanId":"abc"}', Span(span_id=bytes(6) + b"\x0a\xbc")),
         (b'{"future":{"name":[1]},"name":"a"}', Span(name=b"a")),
         (b'{"name":"a","name":"b"}', Span(name=b"b")),

@@ -43,7 +43,8 @@ def struct_encoder(field: Any, value_encoders: Mapping[str, Encoder]) -> Encoder
     value_tag = tag_of(value_field(key_value), LENGTH_DELIMITED)
     string_tag = tag_of(any_value.fields_by_name["string_value"], LENGTH_DELIMITED)
     encode_key = scalar_encoder(key_value.fields_by_name["key"])
-    likeliest_first = sorted(fields_by_key(any_value), key=lambda k: (k != "intValue", "_" in k))
+    encode_int = value_encoders["intValue"]
+    kinds = sorted(fields_by_key(any_value), key=lambda kind: "_" in kind)  # camelCase first
 
     def lead_in(key: str, size: int, opening: bytes = b"") -> bytes:
         """All that precedes the last `size` bytes of an attribute."""
@@ -56,19 +57,22 @@ def struct_encoder(field: Any, value_encoders: Mapping[str, Encoder]) -> Encoder
     before_value = Memo(lambda pair: lead_in(*pair), size_of_key)
     before_text = Memo(lambda pair: lead_in(*pair, string_tag + VARINT[pair[1]]), size_of_key)
 
+    def encode_other(value: Any) -> bytes:
+        for kind in kinds:
+            if (content := getattr(value, kind)) is not None:
+                return value_encoders[kind](content)
+        return b""
+
     def encode(attributes: list[Any]) -> bytes:
         parts = []
         for attribute in attributes:
             value = attribute.value
-            if value.stringValue is not None:
-                body = value.stringValue.encode()
+            if (text := value.stringValue) is not None:
+                body = text.encode()
                 parts.append(before_text[attribute.key, len(body)])
             else:
-                body = b""
-                for kind in likeliest_first:
-                    if (content := getattr(value, kind)) is not None:
-                        body = value_encoders[kind](content)
-                        break
+                number = value.intValue
+                body = encode_other(value) if number is None else encode_int(number)
                 parts.append(before_value[attribute.key, len(body)])
             parts.append(body)
         return b"".join(parts)

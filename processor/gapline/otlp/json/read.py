@@ -219,11 +219,12 @@ def _packed(tag: bytes, encode_items: Encoder) -> Encoder:
 
 
 def _attributes(field: Any, encode_dicts: Encoder) -> Encoder:
+    struct = attribute_struct(field.message_type)
     value_encoders = _Encoders(value_field(field.message_type).message_type, 0)
     encode_structs = struct_encoder(field, value_encoders)
 
     def encode(attributes: Any) -> bytes:
-        if type(attributes) is list and attributes and isinstance(attributes[0], msgspec.Struct):
+        if type(attributes) is list and attributes and type(attributes[0]) is struct:
             try:
                 return encode_structs(attributes)
             except (_UnfitValueError, *UNFIT):

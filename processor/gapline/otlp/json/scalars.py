@@ -4,6 +4,7 @@ import base64
 import struct
 from binascii import unhexlify
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -20,10 +21,10 @@ LENGTH_DELIMITED = 2
 _VARINT, _FIXED64, _FIXED32 = 0, 1, 5
 
 _FIXED_WIDTH = {
-    Field.TYPE_FIXED32: (_FIXED32, "<I"),
-    Field.TYPE_FIXED64: (_FIXED64, "<Q"),
-    Field.TYPE_SFIXED32: (_FIXED32, "<i"),
-    Field.TYPE_SFIXED64: (_FIXED64, "<q"),
+    Field.TYPE_FIXED32: (_FIXED32, "I"),
+    Field.TYPE_FIXED64: (_FIXED64, "Q"),
+    Field.TYPE_SFIXED32: (_FIXED32, "i"),
+    Field.TYPE_SFIXED64: (_FIXED64, "q"),
 }
 _VARINT_RANGES = {
     Field.TYPE_ENUM: (-(2**31), 2**31),
@@ -138,15 +139,15 @@ def _id(tag: bytes, size: int) -> Encoder:
 
 
 def _unusual_id(value: str, size: int) -> bytes:
-    """Base64 if that gives the right size, else hex. A wrong size passes, as in protobuf."""
-    try:
+    """Hex of another size passes, as it would in protobuf. Base64 must have the right size."""
+    digits = value.removeprefix("0x")
+    with suppress(ValueError):
+        return unhexlify(digits)
+    with suppress(ValueError):
         if len(content := _from_base64(value)) == size:
             return content
-    except ValueError:
-        pass
-    digits = value.removeprefix("0x")
-    # An odd count means that the id was printed as a number, without its leading zeros.
-    return unhexlify(digits.zfill(2 * size) if len(digits) % 2 else digits)
+    # An odd count of digits means that the id was printed as a number, without its leading zeros.
+    return unhexlify(digits.zfill(2 * size))
 
 
 def _from_base64(value: str) -> bytes:
@@ -160,13 +161,13 @@ def _double(tag: bytes) -> Encoder:
 
 
 def _fixed_width(tag: bytes, layout: str) -> Encoder:
-    pack = struct.Struct(layout).pack
+    pack = struct.Struct(f"<{len(tag)}s{layout}").pack
 
     def encode(value: Any) -> bytes:
         try:
-            return tag + pack(int(value))
+            return pack(tag, int(value))
         except ValueError:
-            return tag + pack(_whole_number(value))
+            return pack(tag, _whole_number(value))
 
     return encode
 
