@@ -52,6 +52,7 @@ class Budget:
         everyone = (*self.runs.active.values(), *self.runs.resting.values())
         self._unreported = {run.key: run for run in everyone if run.tallies}
         self._failing: dict[bytes, None] = {}
+        self.evictions = 0
 
         self._out: list[Span] = []
         self._open: dict[bytes, Ledger] = {}
@@ -164,7 +165,7 @@ class Budget:
         return ledger
 
     def _close(self, now: float, *, used: bool = True) -> None:
-        """Put the open runs back. Only data and settling count as use: receipts are no sign of life."""
+        """Put the open runs back. Spans and settling count as use; a receipt does not."""
         for key, ledger in self._open.items():
             run = ledger.run
             if run.tallies:
@@ -191,15 +192,19 @@ class Budget:
                 self._evict(run.key, now)
             self.runs.remove(run)
         for lineage in self.lineages.excess():
-            if run_there := self.runs.get(lineage.run):
-                self._evict(run_there.key, now)
-                run_there.unresolved += lineage.take_unresolved()
+            if owner := self.runs.get(lineage.run):
+                if not owner.resting:
+                    self._evict(owner.key, now)
+                owner.unresolved += lineage.take_unresolved()
+                self.runs.put(owner, used=False)
             self.lineages.forget(lineage)
         out, self._out = self._out, []
         return out
 
     def _evict(self, key: bytes, now: float) -> None:
-        self._settle(self._ledger(key), Trigger.EVICTED)
+        ledger = self._ledger(key)
+        self.evictions += not ledger.run.resting
+        self._settle(ledger, Trigger.EVICTED)
         self._close(now)
 
 

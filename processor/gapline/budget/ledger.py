@@ -16,11 +16,12 @@ from gapline.budget.span import (
     KEEP,
     OTHER,
     RECEIPT,
-    TRIMMED,
+    STAND_IN,
     TRIMMED_FRAGMENT,
     TRIMMED_OTHER,
     Medium,
     Span,
+    staying,
 )
 from gapline.budget.tally import Tally
 
@@ -127,9 +128,8 @@ class Ledger:
             return
         detail = self.medium.trim(span)
         self.tally(Reason.EVENT_LIMIT, span).add_trimmed_events(span, detail)
-        staying = [kind not in TRIMMED for kind in span.events]
-        span.event_names = list(compress(span.event_names, staying))
-        span.events = "".join(compress(span.events, staying))
+        span.event_names = list(compress(span.event_names, staying(span)))
+        span.events = span.events.replace(TRIMMED_FRAGMENT, "").replace(TRIMMED_OTHER, "")
 
     def tally(self, reason: Reason, span: Span) -> Tally:
         """The open tally for a reason. A new one takes its resource from `span`."""
@@ -147,7 +147,11 @@ class Ledger:
     def count_omitted(self) -> None:
         """Put omitted spans on their tallies, all at once because that is much cheaper."""
         for reason, spans in self._omitted.items():
-            self.run.tallies[reason].add_spans(spans, self.medium.describe(spans))
+            tally = self.run.tallies[reason]
+            tally.cover([span.start for span in spans] + [span.end for span in spans])
+            # An earlier stage has already counted the span that its stand-in stands for.
+            counted = [span for span in spans if span.kind != STAND_IN]
+            tally.add_spans(counted, self.medium.describe(counted))
         self._omitted.clear()
 
     def _count_cuts(self, span: Span) -> None:
@@ -170,4 +174,4 @@ class Ledger:
         if span.id and span.kind != RECEIPT:
             run = self.run
             run.anchor_trace, run.anchor = span.trace_id, span.id
-            run.anchor_is_top = not span.parent
+            run.anchor_is_top = not span.parent or span.remote_parent

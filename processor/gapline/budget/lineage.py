@@ -40,13 +40,13 @@ class Lineage(Record):
         parent, name, start, end, number = self.omitted.pop(span_id)
         origin = next(islice(self.origins, number, None))
         return Span(
+            _STAND_IN,
             self.key,
             span_id,
             parent,
             name,
             start,
             end,
-            _STAND_IN,
             origin,
             _STAND_IN_BYTES,
             STAND_IN,

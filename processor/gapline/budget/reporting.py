@@ -39,7 +39,7 @@ class Reporter:
                 start=tally.start,
                 end=tally.end,
                 payload=Made(receipt.attributes(), receipt),
-                origin=tally.origin,
+                origin=ledger.medium.own_origin(tally.origin),
                 kind=RECEIPT,
                 run_id=ledger.name,
                 slots=0,

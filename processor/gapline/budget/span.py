@@ -7,6 +7,7 @@ from typing import Any, Final, Protocol
 from msgspec import Struct
 
 from gapline.budget.receipt import Receipt
+from gapline.conventions.table import Weight
 
 # The kind of a span or span event is one letter, so that a span's events are one string and
 # counting or trimming 128 of them is one call.
@@ -23,13 +24,13 @@ TRIMMED: Final = TRIMMED_FRAGMENT + TRIMMED_OTHER
 
 
 class Span(Struct, gc=False, omit_defaults=True):
+    payload: Any  # the span itself, which only its Medium opens; or Made
     trace_id: bytes
     id: bytes
     parent: bytes
     name: bytes
     start: int
     end: int
-    payload: Any  # the span itself, which only its Medium opens; or Made
     origin: Any  # its resource and scope, equally opaque, and hashable
     size: int = 0  # encoded bytes, with its origin
     kind: str = OTHER
@@ -50,6 +51,19 @@ class Span(Struct, gc=False, omit_defaults=True):
     ordinal: int = 0  # 0 on a span that passes unbudgeted
 
 
+_STAYING = bytes(chr(code) not in TRIMMED for code in range(256))
+_GOING = bytes(chr(code) in TRIMMED for code in range(256))
+
+
+def staying(span: Span) -> bytes:
+    """For `itertools.compress`: a true value for each event that is not marked to go."""
+    return span.events.encode().translate(_STAYING)
+
+
+def going(span: Span) -> bytes:
+    return span.events.encode().translate(_GOING)
+
+
 @dataclass(frozen=True, slots=True)
 class Made:
     """The payload of a span that gapline made: a receipt or a stand-in."""
@@ -68,6 +82,15 @@ class Detail:
     call_ids: list[str] = field(default_factory=list)
     times: list[int] = field(default_factory=list)
 
+    def add(self, weight: Weight) -> None:
+        self.model_turns += weight.model_turn
+        if weight.input_tokens is not None:
+            self.input_tokens.append(weight.input_tokens)
+        if weight.output_tokens is not None:
+            self.output_tokens.append(weight.output_tokens)
+        if weight.call_id is not None:
+            self.call_ids.append(weight.call_id)
+
 
 class Medium(Protocol):
     """Opens payloads for the budget, which asks only about spans that lose something."""
@@ -81,3 +104,6 @@ class Medium(Protocol):
 
     def cut(self, span: Span, longest: int) -> None:
         """Cut string values to `longest` bytes, and update `payload`, `size` and `cut_*`."""
+
+    def own_origin(self, origin: Any) -> Any:
+        """The same resource with gapline's scope, for a receipt."""

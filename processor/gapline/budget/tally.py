@@ -7,7 +7,15 @@ from typing import Any
 
 import msgspec
 
-from gapline.budget.span import ERROR, FRAGMENT, STAND_IN, TRIMMED, TRIMMED_FRAGMENT, Detail, Span
+from gapline.budget.span import (
+    ERROR,
+    FRAGMENT,
+    TRIMMED,
+    TRIMMED_FRAGMENT,
+    Detail,
+    Span,
+    going,
+)
 
 NAMES_COUNTED = 256
 NAMES_LISTED = 16
@@ -38,9 +46,6 @@ class Tally(msgspec.Struct, gc=False, omit_defaults=True):
 
     def add_spans(self, spans: Sequence[Span], detail: Detail) -> None:
         """Count whole spans, each with all its events."""
-        self.cover([span.start for span in spans] + [span.end for span in spans])
-        # An earlier stage has already counted the span that its stand-in stands for.
-        spans = [span for span in spans if span.kind != STAND_IN]
         kinds = "".join([span.kind for span in spans])
         events = "".join([span.events for span in spans])
         self.errors += kinds.count(ERROR)
@@ -50,9 +55,8 @@ class Tally(msgspec.Struct, gc=False, omit_defaults=True):
     def add_trimmed_events(self, span: Span, detail: Detail) -> None:
         # An event's own time may be unset or far off; a receipt must not widen the trace.
         self.cover([min(max(time, span.start), span.end) for time in detail.times])
-        trimmed = [kind in TRIMMED for kind in span.events]
-        kinds = "".join(compress(span.events, trimmed))
-        self._add(kinds, compress(span.event_names, trimmed), detail)
+        kinds = "".join(mark * span.events.count(mark) for mark in TRIMMED)
+        self._add(kinds, compress(span.event_names, going(span)), detail)
 
     def cover(self, times: Iterable[int]) -> None:
         """Widen the receipt's time range. Zero means that a time was never set."""

@@ -37,10 +37,10 @@ class Rules(Section):
 class LimitSettings(Section):
     """Limits as the user wrote them. What is unset comes from the level above."""
 
-    events: int | None = Field(None, ge=2)
-    fragments: int | None = Field(None, ge=0)
-    reserve: int | None = Field(None, ge=0)
-    renewals: int | None = Field(None, ge=0)
+    events: int | None = Field(default=None, ge=2)
+    fragments: int | None = Field(default=None, ge=0)
+    reserve: int | None = Field(default=None, ge=0)
+    renewals: int | None = Field(default=None, ge=0)
     bytes: Size | None = None
 
     @model_validator(mode="after")
@@ -74,7 +74,7 @@ class Override(LimitSettings):
 
 
 class BudgetSettings(LimitSettings):
-    events: int = Field(512, ge=2)
+    events: int = Field(default=512, ge=2)
     overrides: tuple[Override, ...] = ()
 
     @model_validator(mode="after")
@@ -89,7 +89,7 @@ class RunSettings(Section):
     attributes: tuple[str, ...] = ()
     idle_timeout: Duration = 300
     interim_after: Duration = 60
-    max_runs: int = Field(100_000, ge=1)
+    max_runs: int = Field(default=100_000, ge=1)
     max_held_bytes: Size = 64 * MIB
     max_link_bytes: Size = 128 * MIB
-    max_omitted_spans: int = Field(50_000, ge=1)
+    max_omitted_spans: int = Field(default=50_000, ge=1)

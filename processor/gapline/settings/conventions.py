@@ -58,6 +58,7 @@ class Convention(Section):
     input: Texts = ()
     output: Texts = ()
     proposals: Texts = ()
+    finish_reason: Texts = ()
     input_tokens: Texts = ()
     output_tokens: Texts = ()
     id: Texts = ()

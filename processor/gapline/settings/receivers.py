@@ -54,10 +54,10 @@ class ReceiverSettings(Section):
     admin: Listener = Address("127.0.0.1", 13133)
     tls: ServerTls | None = None
     token: SecretStr | None = None
-    max_request_bytes: Size = Field(64 * MIB, le=GIB)
+    max_request_bytes: Size = Field(default=64 * MIB, le=GIB)
     max_bytes_in_flight: Size = 512 * MIB
-    max_requests_in_flight: int = Field(256, ge=1)
-    max_connections: int = Field(1024, ge=1)
+    max_requests_in_flight: int = Field(default=256, ge=1)
+    max_connections: int = Field(default=1024, ge=1)
     read_timeout: Duration = 30
     idle_timeout: Duration = 120
 

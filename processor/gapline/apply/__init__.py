@@ -1,0 +1,1 @@
+"""The budget from files to a file, which is how people choose one."""

@@ -1,0 +1,87 @@
+"""Streaming requests through the budget to the output files."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from gapline.apply.summary import Summary
+from gapline.budget.span import Span
+from gapline.errors import GaplineError
+from gapline.exporters.base import Exporter
+from gapline.exporters.file import FileExporter
+from gapline.exporters.resolve import sibling_path
+from gapline.instance import new_instance_name
+from gapline.otlp.files import Request
+from gapline.otlp.render import render
+from gapline.otlp.signals import Signal
+from gapline.otlp.split import cut
+from gapline.otlp.views import SpanReader
+from gapline.service.wire_budget import receipts_among, wire_budget
+from gapline.settings.model import Settings
+
+# A file has no arrival times. The clock stands still, so no run goes idle.
+_NOW = 0
+
+
+class Job:
+    """Outputs are opened at the first usable request, so a wrong input destroys nothing."""
+
+    def __init__(self, settings: Settings, output: Path, closing: contextlib.ExitStack) -> None:
+        self._settings, self._output, self._closing = settings, output, closing
+        self._reader = SpanReader(settings)
+        self._budget = wire_budget(settings, new_instance_name())
+        self._exporters: dict[Signal, Exporter] = {}
+        self._receipts: BinaryIO | None = None
+        self.summary = Summary()
+
+    def take(self, request: Request) -> None:
+        """Raises BadInputError, with nothing changed, if the request cannot be read."""
+        if request.signal is Signal.TRACES:
+            spans = self._reader.read(request.data)
+            self.summary.count_arrivals(spans)
+            self._write_spans(self._budget.admit(spans, _NOW))
+        else:
+            self._write(request.signal, request.data)
+            self.summary.relayed[request.signal] = self._path(request.signal)
+
+    def finish(self) -> None:
+        self._write_spans(self._budget.settle_all(_NOW))
+
+    def _write_spans(self, spans: list[Span]) -> None:
+        receipts = receipts_among(spans)
+        self.summary.count_departures(spans, receipts)
+        self._write(Signal.TRACES, render(spans))
+        if path := self._settings.receipts:
+            with _naming(path):
+                self._receipts = self._receipts or self._closing.enter_context(path.open("wb"))
+                self._receipts.writelines(receipt.json_line() for receipt in receipts)
+                self._receipts.flush()
+
+    def _write(self, signal: Signal, request: bytes) -> None:
+        with _naming(self._path(signal)):
+            if signal not in self._exporters:
+                self._exporters[signal] = self._open(signal)
+                self._closing.callback(self._exporters[signal].close)
+            for piece in cut(request, self._settings.export.max_batch_bytes) if request else ():
+                self._exporters[signal].send(piece)
+
+    def _open(self, signal: Signal) -> Exporter:
+        if signal is Signal.TRACES and self._settings.export.format == "events":
+            from gapline.exporters.event_log import EventLogExporter
+
+            return EventLogExporter(self._output)
+        return FileExporter(self._path(signal), signal, replace=True)
+
+    def _path(self, signal: Signal) -> Path:
+        return sibling_path(self._output, signal)
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise GaplineError(f"cannot write to {path}: {error.strerror}") from None

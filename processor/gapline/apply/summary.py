@@ -1,0 +1,86 @@
+"""What each run kept and lost, in a table for the terminal."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from gapline.budget.receipt import Receipt
+from gapline.budget.span import Made, Span
+from gapline.otlp.signals import Signal
+
+RUNS_LISTED = 20
+NAMES_LISTED = 5
+_HEADINGS = ("run", "arrived", "kept", "fragments lost", "others lost", "errors lost", "bytes cut")
+
+
+@dataclass(slots=True)
+class _Counts:
+    arrived: int = 0
+    kept: int = 0
+    fragments: int = 0
+    others: int = 0
+    errors: int = 0
+    cut_bytes: int = 0
+
+
+class Summary:
+    def __init__(self) -> None:
+        self._runs: defaultdict[str | bytes, _Counts] = defaultdict(_Counts)
+        self._names: Counter[str] = Counter()
+        self._receipts = 0
+        self.relayed: dict[Signal, Path] = {}
+
+    def count_arrivals(self, spans: Sequence[Span]) -> None:
+        for span in spans:
+            self._runs[span.run_id or span.trace_id].arrived += 1 + len(span.events)
+
+    def count_departures(self, spans: Sequence[Span], receipts: Sequence[Receipt]) -> None:
+        for span in spans:
+            run = self._runs[span.run_id or span.trace_id]
+            if not isinstance(span.payload, Made):
+                run.kept += 1 + len(span.events)
+            elif receipt := span.payload.receipt:
+                run.fragments += receipt.omitted_fragment_events
+                run.others += receipt.omitted_other_events
+                run.errors += receipt.omitted_errors
+                run.cut_bytes += receipt.cut_bytes
+                self._names.update(receipt.omitted_names)
+        self._receipts += len(receipts)
+
+    def lines(self) -> Iterator[str]:
+        yield from self._table()
+        if self._names:
+            most = self._names.most_common(NAMES_LISTED)
+            yield "Most omitted: " + ", ".join(f"{_shown(name)} ({n:,})" for name, n in most)
+        yield f"Counts are events: spans and span events. Receipts written: {self._receipts:,}."
+        for signal, path in self.relayed.items():
+            yield f"{signal.title()} passed unchanged to {path}."
+
+    def _table(self) -> Iterator[str]:
+        runs = self._runs
+        worst = heapq.nlargest(
+            RUNS_LISTED,
+            runs,
+            key=lambda key: (runs[key].arrived - runs[key].kept, runs[key].arrived),
+        )
+        rows = [(_shown(key), astuple(runs[key])) for key in worst]
+        totals = tuple(sum(getattr(run, f) for run in runs.values()) for f in _Counts.__slots__)
+        if len(runs) > len(worst):
+            rest = tuple(total - sum(row[at] for _, row in rows) for at, total in enumerate(totals))
+            rows.append((f"{len(runs) - len(worst):,} more runs", rest))
+        if len(runs) != 1:
+            rows.append((f"all {len(runs):,} runs", totals))
+        table = [_HEADINGS, *((name, *(f"{n:,}" for n in row)) for name, row in rows)]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        for name, *cells in table:
+            shown = cells if totals[-1] else cells[:-1]
+            yield "  ".join([name.ljust(widths[0]), *map(str.rjust, shown, widths[1:])])
+
+
+def _shown(name: str | bytes) -> str:
+    """A trace's text must not be able to steer the terminal."""
+    if isinstance(name, bytes):
+        return name[:32].hex() or "(no trace id)"
+    return name[:60] if name.isprintable() else ascii(name[:60])

@@ -1,0 +1,92 @@
+"""`gapline apply`."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gapline.cli.options import setting, with_settings
+from gapline.errors import BadInputError, GaplineError
+
+if TYPE_CHECKING:
+    from gapline.otlp.files import BadRecord, Request
+    from gapline.settings.model import Settings
+
+BAD_RECORDS_SHOWN = 10
+
+
+@click.command("apply")
+@click.argument(
+    "files",
+    nargs=-1,
+    required=True,
+    metavar="FILE...",
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+)
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="OUTPUT",
+    type=click.Path(allow_dash=True, path_type=Path),
+    help="OTLP/JSON lines; gzipped if it ends in .gz; - for standard output.",
+)
+@setting("--format", "export.format", metavar="NAME", help="otlp, or events for a folder of logs.")
+@with_settings
+def command(settings: "Settings", files: Sequence[Path], output: Path) -> None:
+    """Apply the budget to OTLP files, in the order given. - reads standard input."""
+    from gapline.apply.job import Job
+    from gapline.otlp.files import BadRecord
+
+    _refuse_overwriting(files, output, settings.receipts)
+    used = bad = 0
+    with contextlib.ExitStack() as closing:
+        job = Job(settings, output, closing)
+        for name, item in _read(files):
+            try:
+                if isinstance(item, BadRecord):
+                    raise BadInputError(item.cause)
+                job.take(item)
+                used += 1
+            except BadInputError as error:
+                if (bad := bad + 1) <= BAD_RECORDS_SHOWN:
+                    click.echo(f"{name}, line {item.line}: {error}", err=True)
+        if not used:
+            raise BadInputError("no OTLP request was found, so nothing was written")
+        job.finish()
+    click.echo("\n".join(job.summary.lines()), err=str(output) == "-")
+    if bad:
+        raise BadInputError(
+            f"{bad:,} of {used + bad:,} records could not be read. {output} holds all the rest, "
+            "and no receipt covers these"
+        )
+
+
+def _read(files: Sequence[Path]) -> Iterator[tuple[str, "Request | BadRecord"]]:
+    from tqdm import tqdm
+
+    from gapline.otlp.files import Source, read_requests
+
+    total = sum(path.stat().st_size for path in files) if all(map(Path.is_file, files)) else None
+    with tqdm(total=total, unit="B", unit_scale=True, leave=False, disable=None) as progress:
+        for path in files:
+            with Source(path) as source:
+                shown = 0
+                for item in read_requests(source):
+                    yield source.name, item
+                    progress.update(source.consumed - shown)
+                    shown = source.consumed
+
+
+def _refuse_overwriting(files: Sequence[Path], output: Path, receipts: Path | None) -> None:
+    from gapline.exporters.resolve import sibling_path
+    from gapline.otlp.signals import Signal
+
+    outputs = [sibling_path(output, signal) for signal in Signal]
+    if receipts is not None and receipts.resolve() in map(Path.resolve, outputs):
+        raise GaplineError(f"{receipts} cannot hold both receipts and output. Name another file")
+    for written in filter(Path.is_file, [*outputs, receipts or output]):
+        if any(path.exists() and path.samefile(written) for path in files):
+            raise GaplineError(f"writing {written} would destroy that input. Name another output")

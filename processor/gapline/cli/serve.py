@@ -1,0 +1,29 @@
+"""`gapline serve`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from gapline.cli.options import setting, with_settings
+
+if TYPE_CHECKING:
+    from gapline.settings.model import Settings
+
+
+@click.command("serve")
+@setting("--to", "export.to", metavar="DEST", help="A URL, or a path for OTLP/JSON lines.")
+@setting("--protocol", "export.protocol", metavar="NAME", help="grpc, http/protobuf or http/json.")
+@setting("--grpc", "receivers.grpc", metavar="HOST:PORT", help="Default 127.0.0.1:4317, or off.")
+@setting("--http", "receivers.http", metavar="HOST:PORT", help="Default 127.0.0.1:4318, or off.")
+@setting("--admin", "receivers.admin", metavar="HOST:PORT", help="Default 127.0.0.1:13133, or off.")
+@setting("--state-dir", "spool.state_dir", metavar="DIR", help="Default ./gapline-state.")
+@setting("--dry-run", "dry_run", is_flag=True, help="Omit nothing; report what would be omitted.")
+@with_settings
+def command(settings: "Settings") -> None:
+    """Receive OTLP, keep each run within its budget, and forward it."""
+    from gapline.service.logs import log_to_stderr
+    from gapline.service.server import serve
+
+    log_to_stderr()
+    if not serve(settings):
+        raise SystemExit(1)

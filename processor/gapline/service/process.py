@@ -1,0 +1,29 @@
+"""Settings of the process itself that suit a proxy of large, short-lived buffers."""
+
+import ctypes
+import gc
+import platform
+import resource
+
+from gapline.settings.types import MIB
+
+_FILES_WANTED = 8192
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def tune_process() -> None:
+    # The usual soft limit of 1,024 files would let connections starve the spool of descriptors.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _FILES_WANTED:
+        allowed = _FILES_WANTED if hard == resource.RLIM_INFINITY else min(hard, _FILES_WANTED)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    # What exists at start-up stays, so the collector need never walk it again.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    if platform.libc_ver()[0] == "glibc":
+        # By default each large buffer is mapped afresh, and faulting its pages in costs more than
+        # all the copying. One arena lets a thread reuse what another has freed.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
+        mallopt(_M_TRIM_THRESHOLD, 64 * MIB)
+        mallopt(_M_ARENA_MAX, 1)

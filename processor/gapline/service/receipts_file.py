@@ -1,0 +1,65 @@
+"""The `--receipts` file: one JSON line a receipt, none of them twice."""
+
+import logging
+import os
+import threading
+from pathlib import Path
+
+from gapline.errors import SettingsError
+from gapline.exporters.courier import Outcome, Stopped
+
+logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1
+
+
+class ReceiptsFile:
+    """Takes the place of a courier on the lane of receipts."""
+
+    def __init__(self, path: Path, max_batch_bytes: int) -> None:
+        self._path = path
+        self._tail_bytes = max_batch_bytes
+        self._stopped = threading.Event()
+        self._may_repeat = True
+        try:
+            path.open("ab").close()
+        except OSError as error:
+            raise SettingsError(
+                f"cannot write receipts to {path}: {error.strerror}. "
+                "Name a file in a folder that exists and is writable."
+            ) from None
+
+    def deliver(self, request: bytes) -> Outcome:
+        while True:
+            try:
+                self._append(request)
+            except OSError as error:
+                logger.error("Cannot write receipts to %s: %s", self._path, error.strerror)
+                self._may_repeat = True
+                if self._stopped.wait(_RETRY_SECONDS):
+                    raise Stopped from None
+            else:
+                self._may_repeat = False
+                return Outcome()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _append(self, lines: bytes) -> None:
+        is_regular = self._path.is_file()
+        if self._may_repeat and is_regular:
+            lines = self._not_yet_written(lines)
+        with self._path.open("ab") as file:  # opened each time, so that the file can be rotated
+            file.write(lines)
+            file.flush()
+            if is_regular:
+                os.fsync(file.fileno())
+
+    def _not_yet_written(self, lines: bytes) -> bytes:
+        """After a crash or a full disk, the file may end with some of these, the last one torn."""
+        with self._path.open("rb") as file:
+            file.seek(max(0, self._path.stat().st_size - self._tail_bytes - len(lines)))
+            *whole, torn = file.read().split(b"\n")
+        written = set(whole)
+        rest = b"".join(line + b"\n" for line in lines.splitlines() if line not in written)
+        return rest.removeprefix(torn) if rest.startswith(torn) else b"\n" + rest

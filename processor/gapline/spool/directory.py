@@ -1,0 +1,65 @@
+"""Claiming a state directory: private, of a known format, and used by one process."""
+
+import fcntl
+import os
+from pathlib import Path
+
+from gapline.errors import SettingsError
+
+FORMAT_VERSION = "1"
+
+
+def open_private(path: Path, flags: int = os.O_RDWR) -> int:
+    return os.open(path, flags | os.O_CREAT | os.O_CLOEXEC, 0o600)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def claim(folder: Path) -> int:
+    """Give a descriptor that holds the lock until it is closed or the process dies."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A folder that holds other things, or is someone else's, is not ours to close off.
+        if not any(folder.iterdir()) and folder.stat().st_uid == os.geteuid():
+            folder.chmod(0o700)
+        lock = open_private(folder / "version")
+    except OSError as error:
+        raise SettingsError(
+            f"cannot use {folder} as the state directory: {error.strerror}. "
+            "Name a writable folder with --state-dir."
+        ) from None
+    try:
+        _lock(lock, folder)
+        _check_version(lock, folder)
+    except BaseException:
+        os.close(lock)
+        raise
+    return lock
+
+
+def _lock(descriptor: int, folder: Path) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise SettingsError(
+            f"the state directory {folder} is locked: another gapline is using it. "
+            "Stop that one, or give this one its own --state-dir."
+        ) from None
+
+
+def _check_version(descriptor: int, folder: Path) -> None:
+    found = os.read(descriptor, 40).decode(errors="replace").strip()
+    if not found:
+        os.write(descriptor, f"{FORMAT_VERSION}\n".encode())
+        os.fsync(descriptor)
+    elif found != FORMAT_VERSION:
+        raise SettingsError(
+            f"the state directory {folder} has format version {found!r}, and this gapline reads "
+            f"version {FORMAT_VERSION}. Run the release that wrote it, or use another --state-dir."
+        )
