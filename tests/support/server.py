@@ -1,0 +1,120 @@
+"""A real `gapline serve` process on free loopback ports."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import grpc
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
+
+from gapline.otlp.json import to_json
+from gapline.otlp.signals import Signal
+
+GAPLINE = str(Path(sys.executable).with_name("gapline"))
+ENCODINGS = ("grpc", "http/protobuf", "http/json")
+
+
+def clean_environment(**extra):
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("OTEL_", "GAPLINE_"))}
+    return kept | extra
+
+
+def gapline(*arguments, env=None, **options):
+    """Run a command to its end."""
+    command = [GAPLINE, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, env=clean_environment(**env or {}), **options
+    )
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    """Works in `folder`, where `out.jsonl` is the default destination. A restart keeps the ports."""
+
+    def __init__(self, folder, *flags, settings=None, env=None, **popen):
+        self.folder = Path(folder)
+        self.flags, self.settings, self._env, self._popen = flags, settings or {}, env or {}, popen
+        self.output = self.folder / "out.jsonl"
+        self.state_dir = self.folder / "state"
+        self.addresses = dict.fromkeys(("grpc", "http", "admin"), "127.0.0.1:0")
+        self.process = None
+        self._log = self.folder / "serve.log"
+        self._http = urllib3.PoolManager(retries=False, timeout=60)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+        self._http.clear()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def start(self):
+        config = self.folder / "settings.yaml"
+        config.write_text(json.dumps(self.settings))
+        command = [GAPLINE, "serve", "--config", config, "--state-dir", self.state_dir]
+        command += [word for name, at in self.addresses.items() for word in (f"--{name}", at)]
+        command += self.flags if "--to" in self.flags else ["--to", self.output, *self.flags]
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                list(map(str, command)),
+                stderr=log,
+                cwd=self.folder,
+                env=clean_environment(**self._env),
+                **self._popen,
+            )
+        wait_until(lambda: "state in" in self.log or self.process.poll() is not None)
+        ready = re.search(r"Ready: (.*?);", self.log)
+        assert ready, self.log
+        self.addresses = dict(part.split() for part in ready[1].split(", "))
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        assert self.process.wait(120) == 0, self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def post(self, body, signal=Signal.TRACES, content_type="application/x-protobuf"):
+        url = f"http://{self.addresses['http']}{signal.http_path}"
+        return self._http.request("POST", url, body=body, headers={"Content-Type": content_type})
+
+    def send(self, request, encoding="http/protobuf", signal=Signal.TRACES):
+        """Send one request, which must be acknowledged."""
+        if encoding == "grpc":
+            with grpc.insecure_channel(self.addresses["grpc"]) as channel:
+                channel.unary_unary(f"/{signal.grpc_service}/Export")(request, timeout=60)
+            return
+        if encoding == "http/json":
+            answer = self.post(to_json(signal, request), signal, "application/json")
+        else:
+            answer = self.post(request, signal)
+        assert answer.status == 200, answer.data
+
+    def admin(self, path):
+        return self._http.request("GET", f"http://{self.addresses['admin']}{path}")
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.admin("/metrics").data.decode())
+        samples = [s for family in families for s in family.samples if s.name == name]
+        assert samples, f"no metric {name}"
+        return sum(s.value for s in samples if labels.items() <= s.labels.items())
