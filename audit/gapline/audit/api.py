@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gapline.audit import DEFAULT_THRESHOLD
+from gapline.audit.calls import match_calls
 from gapline.audit.canonical import write_canonical
 from gapline.audit.model import Evidence
 from gapline.audit.outputs import refuse_to_overwrite
@@ -35,7 +36,8 @@ def audit(
         _require_events(evidence)
         if canonical is not None:
             write_canonical(evidence.runs, Path(canonical))
-        return build_report(evidence, threshold, strict)
+        calls = [match_calls(run.events) for run in evidence.runs]
+        return build_report(evidence, calls, threshold, strict)
 
 
 def _require_events(evidence: Evidence) -> None:

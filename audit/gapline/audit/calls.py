@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from gapline.audit.model import Event
 
@@ -22,25 +23,19 @@ class Calls:
         return sorted(call for call, result in self.result_of.items() if result < call)
 
 
-def _same_span_and_id(event: Event) -> Hashable:
-    return event.trace_id, event.span_id, event.call_id
+_same_span: _Key = attrgetter("trace_id", "span_id")
 
 
 def _same_id(event: Event) -> Hashable:
     return (event.trace_id, event.call_id) if event.call_id else None
 
 
-def _same_span(event: Event) -> Hashable:
-    return event.trace_id, event.span_id
-
-
 def _same_span_without_id(event: Event) -> Hashable:
     return None if event.call_id else _same_span(event)
 
 
-# The keys of a call and of its result, surest first. Two different call ids never match.
+# The keys of a call and of its result, for those that differ in span or id. Two ids never match.
 _JOINS: tuple[tuple[_Key, _Key], ...] = (
-    (_same_span_and_id, _same_span_and_id),
     (_same_id, _same_id),
     (_same_span, _same_span_without_id),
     (_same_span_without_id, _same_span),
@@ -49,25 +44,46 @@ _JOINS: tuple[tuple[_Key, _Key], ...] = (
 
 def match_calls(events: Sequence[Event]) -> Calls:
     """Among equally good candidates, the first result answers the first call."""
-    calls = [arrival for arrival, event in enumerate(events) if event.event == "tool_call"]
-    results = [arrival for arrival, event in enumerate(events) if event.event == "tool_result"]
     result_of: dict[int, int] = {}
+    calls, results = _match_in_passing(events, result_of)
     for call_key, result_key in _JOINS:
-        # Most keys have one call, and a queue for each would cost more than the rest of the audit.
-        first: dict[Hashable, int] = {}
-        queued: dict[Hashable, deque[int]] = defaultdict(deque)
-        for call in calls:
-            key = call_key(events[call])
-            if key is not None and first.setdefault(key, call) != call:
-                queued[key].append(call)
+        waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+        for call in calls if results else ():
+            waiting[call_key(events[call])].append(call)
+        waiting.pop(None, None)
         unmatched = []
         for result in results:
-            key = result_key(events[result])
-            if key in first:
-                result_of[first.pop(key)] = result
-            elif queued.get(key):
-                result_of[queued[key].popleft()] = result
+            if queue := waiting.get(result_key(events[result])):
+                result_of[queue.popleft()] = result
             else:
                 unmatched.append(result)
         calls, results = [call for call in calls if call not in result_of], unmatched
     return Calls(result_of, calls, results)
+
+
+def _match_in_passing(
+    events: Sequence[Event], result_of: dict[int, int]
+) -> tuple[list[int], list[int]]:
+    """The surest join, which nearly always suffices, in one pass. Returns what it leaves over."""
+    # Under each key wait either calls or results, never both.
+    waiting: dict[Hashable, deque[int]] = {}
+    for arrival, event in enumerate(events):
+        kind = event.event
+        if kind != "tool_call" and kind != "tool_result":
+            continue
+        key = event.trace_id, event.span_id, event.call_id
+        queue = waiting.get(key)
+        if queue is None:
+            waiting[key] = deque((arrival,))
+        elif events[queue[0]].event == kind:
+            queue.append(arrival)
+        else:
+            if kind == "tool_result":
+                result_of[queue.popleft()] = arrival
+            else:
+                result_of[arrival] = queue.popleft()
+            if not queue:
+                del waiting[key]
+    left = sorted(arrival for queue in waiting.values() for arrival in queue)
+    calls = [arrival for arrival in left if events[arrival].event == "tool_call"]
+    return calls, [arrival for arrival in left if events[arrival].event == "tool_result"]

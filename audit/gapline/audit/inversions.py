@@ -1,28 +1,26 @@
 """Counting the pairs whose timestamps contradict their arrival."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
-from gapline.audit.times import Time
+from gapline.audit.times import Timeline
 
 Indices = NDArray[np.int64]
 
 
-def time_ranks(times: Sequence[Time]) -> Indices:
+def time_ranks(line: Timeline) -> Indices:
     """Each item's place in time order. Equal times keep their order, so they contradict nothing."""
-    try:
-        rough = np.array(times, dtype=np.int64 if set(map(type, times)) == {int} else np.float64)
-    except OverflowError:
-        rough = np.zeros(len(times))
-    order = np.argsort(rough, kind="stable")
-    # Rounding never swaps two times, but it can make them equal. Only those need a closer look.
-    in_order = rough[order]
-    tied = np.zeros(len(times), dtype=bool)
-    tied[1:] = in_order[1:] == in_order[:-1]
-    tied[:-1] |= tied[1:]
-    order[tied] = sorted(order[tied].tolist(), key=times.__getitem__)
+    order = np.argsort(line.rough, kind="stable")
+    in_order = line.rough[order]
+    tied = in_order[1:] == in_order[:-1]
+    # Times that only rounding made equal are spelled differently. Just those are compared anew.
+    stamps = line.stamps
+    left, right = order[:-1][tied].tolist(), order[1:][tied].tolist()
+    differ = [stamps[a] != stamps[b] for a, b in zip(left, right, strict=True)]
+    if any(differ):
+        groups = np.concatenate([[0], np.cumsum(~tied)])
+        doubtful = np.isin(groups, groups[1:][tied][differ])
+        order[doubtful] = sorted(order[doubtful].tolist(), key=line.nanos)
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order))
     return ranks

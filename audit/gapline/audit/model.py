@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from gapline import marks
 from gapline.audit.store import Store
 from gapline.otlp.json import parse_json
 
@@ -109,10 +110,13 @@ class Event(msgspec.Struct, gc=False):
     event: str
     span_id: str
     parent_span_id: str | None = None
-    ts: Any = None  # as written, with an exact Decimal in place of a float
+    ts: Any = None  # as written, with a decimal kept as text so that nothing is rounded
     trace_id: str | None = None
     run_id: str | None = None
     call_id: str | None = None
+    tool: Any = None
+    ok: Any = None
+    mark: Any = msgspec.field(default=None, name=marks.KIND)
     host: str | None = None
     parent_is_remote: bool | None = None
     # Where the line is in the store.

@@ -1,13 +1,13 @@
 """Whether a run's timestamps agree with its arrival order, and if not, in what way."""
 
-import operator
 import statistics
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gapline.audit.inversions import Indices, count_inversions, time_ranks
 from gapline.audit.model import Attributes, Format, Run
@@ -19,8 +19,11 @@ _FEWEST_WITH_A_SHAPE = 5
 _OFFSET_SAMPLES = 1000
 _HOST_KEYS = ("host.name", "host.id", "k8s.node.name", "service.instance.id", "service.name")
 
-# What to group a series by, under the name that the report gives it. Evaluated only if needed.
-_Groupings = dict[str, Iterable[Hashable]]
+# Evenly spread over 0 to 1, yet with no period that a regular log could fall in step with.
+_SAMPLE_POINTS = np.arange(256) * (5**0.5 - 1) / 2 % 1
+
+# From an item's arrival to its group, under the name that the report gives such groups.
+_Groupings = dict[str, Callable[[int], Hashable]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,39 +62,39 @@ def _span_order(run: Run, budgets: int) -> Order:
             return Order(0, None, "Jaeger does not keep arrival order, and no span has an ordinal")
         spans = numbered
     groupings: _Groupings = {
-        "host": (_host(span.resource) for span in spans),
-        "span_id": (span.span_id for span in spans),
+        "host": lambda arrival: _host(spans[arrival].resource),
+        "span_id": lambda arrival: spans[arrival].span_id,
     }
-    return _measure([span.end for span in spans], groupings, in_nanos=True)
+    return _measure([span.end for span in spans], groupings, nanos_per_unit=1)
 
 
 def _event_order(run: Run) -> Order:
     groupings: _Groupings = {
-        "host": map(operator.attrgetter("host"), run.events),
-        "span_id": map(operator.attrgetter("span_id"), run.events),
+        "host": lambda arrival: run.events[arrival].host,
+        "span_id": lambda arrival: run.events[arrival].span_id,
     }
-    return _measure([event.ts for event in run.events], groupings, in_nanos=False)
+    return _measure([event.ts for event in run.events], groupings, nanos_per_unit=None)
 
 
 def _host(resource: Attributes) -> str | None:
     return next((str(resource[key]) for key in _HOST_KEYS if key in resource), None)
 
 
-def _measure(stamps: Sequence[Any], groupings: _Groupings, *, in_nanos: bool) -> Order:
+def _measure(stamps: Sequence[Any], groupings: _Groupings, nanos_per_unit: int | None) -> Order:
+    if not stamps:
+        return Order()
     pairs = len(stamps) * (len(stamps) - 1) // 2
     try:
-        line = timeline(stamps)
+        line = timeline(stamps, nanos_per_unit)
+        ranks = time_ranks(line)
+        if (ranks[1:] > ranks[:-1]).all():
+            return Order(pairs)
+        inversions = count_inversions(ranks)
+        if inversions < _FEWEST_WITH_A_SHAPE:
+            return Order(pairs, inversions, shape={"kind": "too_few"})
+        shape = next(_concentrations(line, ranks, inversions, groupings), {"kind": "spread"})
     except UnknownTimeError as error:
         return Order(pairs, None, str(error))
-    if all(map(operator.le, line.times, islice(line.times, 1, None))):
-        return Order(pairs)
-    if in_nanos:
-        line = Timeline(line.times, 1)
-    ranks = time_ranks(line.times)
-    inversions = count_inversions(ranks)
-    if inversions < _FEWEST_WITH_A_SHAPE:
-        return Order(pairs, inversions, shape={"kind": "too_few"})
-    shape = next(_concentrations(line, ranks, inversions, groupings), {"kind": "spread"})
     return Order(pairs, inversions, shape=shape)
 
 
@@ -105,32 +108,39 @@ def _concentrations(
     ahead and now behind. What a wrong clock causes adds up.
     """
     lead = ranks - np.arange(len(ranks))
-    for field, keys in groupings.items():
-        codes: dict[Hashable, int] = {}
-        groups = np.array([codes.setdefault(key, len(codes)) for key in keys])
-        net = np.abs(np.bincount(groups, weights=lead))
-        # Of two hosts each is off against the other. The one that wrote less takes the blame.
-        suspects = np.flatnonzero(net == net.max())
-        group = suspects[np.argmin(np.bincount(groups)[suspects])]
-        share = float(net[group]) / inversions
-        if share >= _CONCENTRATED_SHARE:
+    # All leads come to at most twice the inversions, so a culprit holds a third of them or more,
+    # and a sample drawn by lead shows it at once. Only such suspects are then counted in full.
+    cumulative = np.cumsum(np.abs(lead))
+    sample = np.searchsorted(cumulative, _SAMPLE_POINTS * cumulative[-1], side="right").tolist()
+    for field, key_of in groupings.items():
+        sightings = Counter(map(key_of, sample))
+        if len(sightings) == 1:  # What a culprit gains, others lose, and they would show too.
+            continue
+        culprits = []
+        for key in (key for key, seen in sightings.items() if seen * 5 >= len(sample)):
+            in_group = np.array([key_of(index) == key for index in range(len(ranks))])
+            share = abs(int(lead[in_group].sum())) / inversions
+            if share >= _CONCENTRATED_SHARE:
+                culprits.append((share, key, in_group))
+        if culprits:
+            # Of two hosts each is off against the other. The one that wrote less takes the blame.
+            share, key, in_group = max(culprits, key=lambda each: (each[0], -each[2].sum()))
             yield {
                 "kind": "concentrated",
-                field: next(islice(codes, int(group), None)),
+                field: key,
                 "share": round(share, 2),
-                "offset_seconds": _offset_seconds(line, groups == group),
+                "offset_seconds": _offset_seconds(line, in_group),
             }
 
 
-def _offset_seconds(line: Timeline, in_group: Any) -> float:
+def _offset_seconds(line: Timeline, in_group: NDArray[np.bool_]) -> float:
     """How far the group's times typically lie from those of their neighbours in arrival."""
     members, others = np.flatnonzero(in_group), np.flatnonzero(~in_group)
     members = members[:: len(members) // _OFFSET_SAMPLES + 1]
     following = np.searchsorted(others, members)
     before, after = others.take(following - 1, mode="clip"), others.take(following, mode="clip")
-    times = line.times
     offset = statistics.median(
-        float(2 * times[member] - times[left] - times[right]) / 2
+        float(2 * line.nanos(member) - line.nanos(left) - line.nanos(right)) / 2
         for member, left, right in np.column_stack([members, before, after]).tolist()
     )
-    return float(f"{offset * line.nanos_per_unit / NANOS_PER_SECOND:.3g}")
+    return float(f"{offset / NANOS_PER_SECOND:.3g}")

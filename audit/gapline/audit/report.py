@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gapline.audit import gaps
-from gapline.audit.calls import match_calls
+from gapline.audit.calls import Calls
 from gapline.audit.model import Evidence, Run, Source
 from gapline.audit.order import Order, check_order, combine
 from gapline.audit.tree import Structure, check_structure
@@ -23,7 +23,10 @@ _NOTES = ("results_before_calls", "unknown_tool_results", "remote_parents", "ord
 _GAP_COUNTS = ("dropped_events", "sdk_dropped_events", "sdk_dropped_attributes", "resent_spans")
 
 
-def build_report(evidence: Evidence, threshold: float, strict: bool) -> Report:
+def build_report(
+    evidence: Evidence, calls: Sequence[Calls], threshold: float, strict: bool
+) -> Report:
+    """`calls` and the report's `runs` both follow the order of `evidence.runs`."""
     runs, sources = evidence.runs, evidence.sources
     # A receipt that names no run may belong to any run of its source.
     doubted = {
@@ -33,8 +36,8 @@ def build_report(evidence: Evidence, threshold: float, strict: bool) -> Report:
         for source in run.sources
     }
     checked = [
-        _check_run(run, structure, doubted, threshold, strict)
-        for run, structure in zip(runs, check_structure(runs), strict=True)
+        _check_run(run, structure, its_calls, doubted, threshold, strict)
+        for run, structure, its_calls in zip(runs, check_structure(runs), calls, strict=True)
     ]
     rows = [row for row, _ in checked]
     report: Report = {
@@ -91,14 +94,18 @@ def why_unusable(source: Source) -> str:
 
 
 def _check_run(
-    run: Run, structure: Structure, doubted: set[Source], threshold: float, strict: bool
+    run: Run,
+    structure: Structure,
+    calls: Calls,
+    doubted: set[Source],
+    threshold: float,
+    strict: bool,
 ) -> tuple[Report, Order]:
     def listed(arrivals: Sequence[int]) -> list[Report]:
         return [{"span_id": run.events[each].span_id, "arrival": each} for each in arrivals]
 
     ordinals = gaps.check_ordinals(run)
     order = check_order(run, ordinals.budgets)
-    calls = match_calls(run.events)
     covered = any(map(gaps.may_cover_a_result, run.receipts)) or not doubted.isdisjoint(run.sources)
     spans = [span for span in run.spans if span.receipt is None]
     # An event log has no place for dropped counts, so there they are unknown.

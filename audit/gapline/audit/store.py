@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from gapline.errors import GaplineError
 
-_MEMORY_BYTES = 16 * 2**20
+_MEMORY_BYTES = 2**20
 
 
 class Store:

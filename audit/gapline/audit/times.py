@@ -1,23 +1,30 @@
-"""Timestamps as exact numbers. A float cannot tell today's nanoseconds apart."""
+"""Timestamps, compared exactly. A float cannot tell today's nanoseconds apart."""
 
+import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import MAX_PREC, Context, Decimal
 from functools import lru_cache
+from itertools import islice, repeat
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 NANOS_PER_SECOND = 10**9
 
-Time = int | Decimal
+Nanos = int | Decimal
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EXACT = Context(prec=MAX_PREC)
-_NUMBER = re.compile(r"-?\d{1,40}(\.\d{1,40})?", re.ASCII)
+_NUMBER = re.compile(r"-?\d{1,40}(\.\d{1,40})?([eE][-+]?\d{1,3})?", re.ASCII)
 _FRACTION = re.compile(r"(.*\d\d:?\d\d:?\d\d)[.,](\d{1,40})(.*)", re.ASCII)
 # Unix time in seconds stays below the first until the year 5138, and so on for each finer unit.
 _UNITS = ((10**11, 10**9), (10**14, 10**6), (10**17, 10**3))
+_UNIT_SAMPLE = 9
 
 
 class UnknownTimeError(ValueError):
@@ -30,65 +37,80 @@ class UnknownTimeError(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    times: Sequence[Time]
-    nanos_per_unit: int
+    stamps: Sequence[Any]
+    # Quick to get and to sort. Rounding may have made two times equal, but never swaps them.
+    rough: NDArray[Any]
+    nanos_per_unit: int  # of the stamps that are numbers
+
+    def nanos(self, index: int) -> Nanos:
+        stamp = self.stamps[index]
+        if isinstance(stamp, int):
+            return stamp * self.nanos_per_unit
+        if _is_number(stamp):
+            return _EXACT.multiply(Decimal(stamp), self.nanos_per_unit)
+        if isinstance(stamp, str):
+            with suppress(ValueError):
+                return iso_nanos(stamp.strip())
+        raise UnknownTimeError(index, stamp)
 
 
-def timeline(stamps: Sequence[Any]) -> Timeline:
-    """Put numbers and ISO times on one scale."""
-    if {int, Decimal}.issuperset(map(type, stamps)):
-        return Timeline(stamps, _nanos_per_unit(stamps))
-    try:
-        return Timeline(list(map(iso_nanos, stamps)), 1)
-    except (TypeError, ValueError):
-        return _mixed_timeline(stamps)
+def timeline(stamps: Sequence[Any], nanos_per_unit: int | None = None) -> Timeline:
+    """Put whole numbers, decimals as text, and ISO times on one scale."""
+    types = set(map(type, stamps))
+    if not types <= {int, str}:
+        raise UnknownTimeError(*next(e for e in enumerate(stamps) if type(e[1]) not in (int, str)))
+    shortcuts: list[Callable[[Sequence[Any]], NDArray[Any]]]
+    shortcuts = [_as_integers] if types == {int} else [_as_floats, _as_iso_seconds]
+    for shortcut in shortcuts:
+        with suppress(ValueError, TypeError, OverflowError):
+            return Timeline(
+                stamps, shortcut(stamps), nanos_per_unit or _guess_unit(stamps[:_UNIT_SAMPLE])
+            )
+    unit = nanos_per_unit or _guess_unit(stamps)
+    exact = Timeline(stamps, np.empty(0), unit).nanos
+    return Timeline(stamps, np.array([float(Decimal(exact(i))) for i in range(len(stamps))]), unit)
 
 
-def iso_nanos(text: str) -> Time:
+def iso_nanos(text: str) -> Nanos:
     """Unix nanoseconds of an ISO 8601 time. One without a zone is taken as UTC."""
-    # The usual spelling, without a pattern: logs hold millions of these.
-    if text[19:20] == ".":
-        zone = text[20:].lstrip("0123456789")
-        digits = text[20 : len(text) - len(zone)]
-        if len(digits) <= 9:
-            return _whole_nanos(text[:19] + zone) + int(digits.ljust(9, "0"))
     if match := _FRACTION.fullmatch(text):
         seconds, digits, zone = match.groups()
         return _EXACT.add(_whole_nanos(seconds + zone), Decimal(f"0.{digits}e9"))
     return _whole_nanos(text)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
 def _whole_nanos(text: str) -> int:
-    if _NUMBER.fullmatch(text):  # `fromisoformat` would take some of these for dates
-        raise ValueError(text)
-    moment = datetime.fromisoformat(text.upper().replace(" ", "T", 1).replace(" ", ""))
+    moment = datetime.fromisoformat(text.upper().removesuffix(" UTC"))
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)
     return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
 
 
-def _mixed_timeline(stamps: Sequence[Any]) -> Timeline:
-    times: list[Time] = []
-    numeric: list[int] = []
-    for index, stamp in enumerate(stamps):
-        if isinstance(stamp, str) and not _NUMBER.fullmatch(stamp := stamp.strip()):
-            try:
-                times.append(iso_nanos(stamp))
-            except ValueError:
-                raise UnknownTimeError(index, stamp) from None
-        elif type(stamp) in (int, Decimal, str):
-            numeric.append(index)
-            times.append(Decimal(stamp))
-        else:
-            raise UnknownTimeError(index, stamp)
-    scale = _nanos_per_unit([times[index] for index in numeric])
-    for index in numeric:
-        times[index] = _EXACT.multiply(times[index], scale)
-    return Timeline(times, 1)
+def _as_integers(stamps: Sequence[int]) -> NDArray[np.int64]:
+    return np.array(stamps, dtype=np.int64)
 
 
-def _nanos_per_unit(numbers: Sequence[Time]) -> int:
-    """One unit for all of a run's numbers, so that guessing it wrongly cannot reorder them."""
-    typical = numbers[len(numbers) // 2] if numbers else 0
+def _as_floats(stamps: Sequence[int | str]) -> NDArray[np.float64]:
+    floats = np.fromiter(map(float, stamps), np.float64, len(stamps))
+    if not np.isfinite(floats).all():
+        raise ValueError("a timestamp is not finite")
+    return floats
+
+
+def _as_iso_seconds(stamps: Sequence[str]) -> NDArray[np.float64]:
+    # Subtraction refuses a mix of times with and without a zone, which goes the slow way.
+    moments = map(datetime.fromisoformat, stamps)
+    since_first = map(operator.sub, moments, repeat(datetime.fromisoformat(stamps[0])))
+    return np.fromiter(map(timedelta.total_seconds, since_first), np.float64, len(stamps))
+
+
+def _is_number(stamp: object) -> bool:
+    return type(stamp) is int or (type(stamp) is str and bool(_NUMBER.fullmatch(stamp.strip())))
+
+
+def _guess_unit(stamps: Sequence[Any]) -> int:
+    """One unit for all of a run's numbers, so that a wrong guess cannot reorder them."""
+    sample = sorted(map(Decimal, islice(filter(_is_number, stamps), _UNIT_SAMPLE)))
+    typical = sample[len(sample) // 2] if sample else 0
     return next((nanos for limit, nanos in _UNITS if typical < limit), 1)

@@ -1,8 +1,10 @@
 """Parent links: orphans, spans left open, and cycles."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
 
 from gapline.audit.model import Event, Run
 
@@ -16,7 +18,8 @@ class Links:
 
     parents: Parents = field(default_factory=dict)
     remote: set[str] = field(default_factory=set)
-    unclosed: set[str] = field(default_factory=set)
+    started: list[str] = field(default_factory=list)
+    ended: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -44,12 +47,12 @@ def check_structure(runs: Sequence[Run]) -> list[Structure]:
 
 
 def _check_trace(parts: Sequence[tuple[Links, Structure]]) -> None:
-    parents: Parents = {}
-    for links, _ in parts:
-        parents.update(links.parents)
+    parents = parts[0][0].parents
+    if len(parts) > 1:
+        parents = {key: value for links, _ in parts for key, value in links.parents.items()}
     cycles = {cycle[0]: cycle for cycle in find_cycles(parents)}
     for links, structure in parts:
-        structure.unclosed.extend(links.unclosed)
+        structure.unclosed.extend(set(links.started).difference(links.ended))
         for span_id, parent_id in links.parents.items():
             if parent_id is None:
                 continue
@@ -70,34 +73,30 @@ def links_by_trace(run: Run) -> dict[str | None, Links]:
             links.parents[span.span_id] = span.parent_id
         if span.parent_is_remote:
             links.remote.add(span.span_id)
-    events_by_trace: dict[str | None, list[Event]] = defaultdict(list)
-    for event in run.events:
-        events_by_trace[event.trace_id].append(event)
-    for trace_id, events in events_by_trace.items():
+    for trace_id, events in groupby(run.events, attrgetter("trace_id")):
         _add_events(traces[trace_id], events)
     return traces
 
 
-def _add_events(links: Links, events: Sequence[Event]) -> None:
-    ended = set()
+def _add_events(links: Links, events: Iterable[Event]) -> None:
     parents = links.parents
     for event in events:
-        span_id = event.span_id
-        if parents.get(span_id) is None:
+        span_id, kind = event.span_id, event.event
+        if parents.setdefault(span_id, event.parent_span_id or None) is None:
             parents[span_id] = event.parent_span_id or None
-        if event.event == "span_start":
-            links.unclosed.add(span_id)
-        elif event.event == "span_end":
-            ended.add(span_id)
+        if kind == "span_start":
+            links.started.append(span_id)
+        elif kind == "span_end":
+            links.ended.append(span_id)
         if event.parent_is_remote:
             links.remote.add(span_id)
-    links.unclosed -= ended
 
 
 def find_cycles(parents: Parents) -> list[list[str]]:
     cycles = []
     reached_from: dict[str, str] = {}
-    for start in parents:
+    # Only a span that is a parent can be in a cycle, and most are not.
+    for start in filter(None, set(parents.values())):
         path = []
         span_id: str | None = start
         while span_id in parents and span_id not in reached_from:

@@ -86,7 +86,7 @@ def command(
     if report["verdict"] == "unusable":
         wrong = next(row for row in report["sources"] if row["name"] in report["unusable_sources"])
         raise BadInputError(printable(f"cannot use {wrong['name']}: {wrong['unusable_because']}"))
-    sys.exit(report["verdict"] != "sound")
+    sys.exit(0 if report["verdict"] == "sound" else 1)
 
 
 def _as_json(report: dict[str, Any]) -> bytes:

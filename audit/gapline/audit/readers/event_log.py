@@ -1,22 +1,25 @@
 """Event logs: one JSON object a line, in arrival order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from decimal import Decimal
 from operator import attrgetter
 from typing import Annotated, Any
 
 import msgspec
+from msgspec import UNSET
 
 from gapline import marks
-from gapline.audit.model import Event, Source
+from gapline.audit.model import Event, Format, Source
 from gapline.audit.readers.exported import read_exported_span
 from gapline.audit.readers.runs import ReceiptLine, Runs
 from gapline.errors import BadInputError
+from gapline.otlp.files import Record
 from gapline.otlp.json.syntax import parse_leniently
 
 REQUIRED = ("span_id", "event")
 _IDS = ("span_id", "parent_span_id", "trace_id", "run_id", "runId", "call_id", "tool_call_id")
+_BATCH_LINES = 1024
+_BATCH_LINE_BYTES = 2**14
 _Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
@@ -28,16 +31,18 @@ class Line(Event, gc=False):
     runId: str | None = None
     tool_call_id: str | None = None
     stage: Any = None
-    ordinal: Any = msgspec.field(default=msgspec.UNSET, name=marks.ORDINAL)
+    ordinal: Any = msgspec.field(default=UNSET, name=marks.ORDINAL)
 
 
-decode_line: Callable[[bytes], Line] = msgspec.json.Decoder(Line, float_hook=Decimal).decode
+_decode = msgspec.json.Decoder(Line, float_hook=str).decode
 
 
-def decode_unusual_line(data: bytes) -> Line:
-    """For what `decode_line` refuses: ids that are numbers, or our keys put to another use."""
-    fields = parse_leniently(data, Decimal)
-    known = {key: fields[key] for key in ("ts", marks.ORDINAL) if key in fields}
+def _decode_leniently(data: bytes) -> Line:
+    """For what `_decode` refuses: ids that are numbers, or our keys put to another use."""
+    fields = parse_leniently(data, str)
+    known = {
+        key: fields[key] for key in ("ts", "tool", "ok", marks.KIND, marks.ORDINAL) if key in fields
+    }
     for key in ("event", "host", *_IDS):
         value = fields.get(key)
         if type(value) in (str, int):
@@ -54,36 +59,85 @@ class EventLog:
     def __init__(self, source: Source, runs: Runs) -> None:
         self._source = source
         self._runs = runs
-        self._keep = runs.store.put
-        self.events: list[Event] = []
+        self._events: list[Event] = []
+        self._names_runs = False
+        # Decoded and as written, until there are enough to store in one go.
+        self._lines: list[Line] = []
+        self._texts: list[bytes] = []
         self._receipts: list[tuple[ReceiptLine, int]] = []
         # Lines of our own exporter, by span, until the span's last line is there.
         self._partial: dict[tuple[Any, ...], list[tuple[Line, bytes]]] = {}
 
-    def add(self, line: Line, data: bytes) -> None:
-        if line.ordinal is not msgspec.UNSET:
+    def take_usual_lines(self, records: Iterable[Record]) -> Iterator[Record]:
+        """Yields the records that need a closer look, and all until one proves to be an event."""
+        source, event_log, lines, texts = self._source, Format.EVENT_LOG, self._lines, self._texts
+        for record in records:
+            data = record.data
+            try:
+                line = _decode(data) if source.format is event_log else None
+            except (ValueError, RecursionError):
+                line = None
+            if line is None or line.stage == "gap":
+                yield record
+            elif line.ordinal is not UNSET:
+                self._add_exported(line, data)
+            else:
+                lines.append(line)
+                texts.append(data)
+                if len(lines) >= _BATCH_LINES or len(data) > _BATCH_LINE_BYTES:
+                    self._flush()
+
+    def add_unusual_line(self, data: bytes) -> None:
+        line = _decode_leniently(data)
+        if line.ordinal is UNSET:
+            self._add(line, data)
+        else:
             self._add_exported(line, data)
-            return
-        line.offset, line.size = self._keep(data), len(data)
-        if line.runId or line.tool_call_id:
-            line.run_id, line.call_id = line.run_id or line.runId, line.call_id or line.tool_call_id
-        self.events.append(line)
 
     def add_receipt(self, fields: dict[str, Any], data: bytes) -> None:
         if marks.ORDINAL in fields:
             read_exported_span([data], self._source, self._runs)
         else:
-            self._receipts.append((ReceiptLine(fields, data, self._source), len(self.events)))
+            self._flush()
+            self._receipts.append((ReceiptLine(fields, data, self._source), len(self._events)))
 
     def finish(self) -> None:
+        self._flush()
         # What never became a span is audited line by line, which shows what it lacks.
         for lines in self._partial.values():
             for line, data in lines:
-                line.ordinal = msgspec.UNSET
-                self.add(line, data)
-        for key in ("trace_id", "run_id"):
-            _inherit(self.events, key)
-        self._runs.add_events(self._source, self.events, self._receipts)
+                self._add(line, data)
+        if self._names_runs:
+            _inherit(self._events, "trace_id")
+            _inherit(self._events, "run_id")
+        self._runs.add_events(self._source, self._events, self._receipts)
+
+    def _add(self, line: Line, data: bytes) -> None:
+        self._lines.append(line)
+        self._texts.append(data)
+        self._flush()
+
+    def _flush(self) -> None:
+        offset = self._runs.store.put(b"".join(self._texts))
+        # Sharing the texts that recur saves a third of the memory.
+        share: Callable[[Any, Any], Any] = {}.setdefault
+        for line, size in zip(self._lines, map(len, self._texts), strict=True):
+            line.offset = offset
+            line.size = size
+            offset += size
+            line.event = share(line.event, line.event)
+            line.span_id = share(line.span_id, line.span_id)
+            line.parent_span_id = share(line.parent_span_id, line.parent_span_id)
+            if line.trace_id or line.run_id or line.runId:
+                self._names_runs = True
+                run_id = line.run_id or line.runId
+                line.run_id, line.runId = share(run_id, run_id), None
+                line.trace_id = share(line.trace_id, line.trace_id)
+            if line.tool_call_id:
+                line.call_id = line.call_id or line.tool_call_id
+        self._events += self._lines
+        self._lines.clear()
+        self._texts.clear()
 
     def _add_exported(self, line: Line, data: bytes) -> None:
         key = (line.trace_id, line.span_id, str(line.ordinal))

@@ -9,12 +9,13 @@ import msgspec
 
 from gapline.audit.model import Format, Shortfall, Source
 from gapline.audit.readers import console, jaeger, otlp
-from gapline.audit.readers.event_log import REQUIRED, EventLog, decode_line, decode_unusual_line
+from gapline.audit.readers.event_log import REQUIRED, EventLog
 from gapline.audit.readers.runs import Runs
 from gapline.errors import BadInputError
 from gapline.otlp.files import BadRecord, Record, requests_in
 from gapline.otlp.json import parse_json
 
+_TORN = "the file ends in the middle"
 _OTLP_KEY = r"(?:resource_?(?:[Ss]pans|[Ll]ogs|[Mm]etrics)|batches)"
 # Spares a request of many megabytes from being parsed just to learn what it is.
 _OPENS_AS_OTLP = re.compile(rb'[\s\[]*\{\s*"%s"' % _OTLP_KEY.encode()).match
@@ -26,30 +27,18 @@ class RecordReader:
         self._source = source
         self._runs = runs
         self._log = EventLog(source, runs)
-        self._broken_json: Record | None = None
 
     def read(self, records: Iterable[Record]) -> None:
-        source, add = self._source, self._log.add
-        record = None
-        for record in records:
-            if source.format is Format.EVENT_LOG:
-                try:
-                    line = decode_line(record.data)
-                except (ValueError, ArithmeticError, RecursionError):
-                    pass
-                else:
-                    if line.stage != "gap":
-                        add(line, record.data)
-                        continue
+        for record in self._log.take_usual_lines(records):
             self._read_any(record)
         self._log.finish()
-        if record is not None and record is self._broken_json:
-            source.fall_short(Shortfall.TORN_LINE, f"line {record.line}, the last, is not whole")
 
     def _read_any(self, record: Record) -> None:
         try:
             if record.problem:
-                self._source.fall_short(Shortfall.TRUNCATED, record.problem)
+                torn = record.problem.startswith(_TORN)
+                shortfall = Shortfall.TORN_LINE if torn else Shortfall.TRUNCATED
+                self._source.fall_short(shortfall, f"line {record.line}: {record.problem}")
                 raise BadInputError(record.problem)
             if record.is_protobuf or _OPENS_AS_OTLP(record.data):
                 self._read_otlp(record)
@@ -57,8 +46,6 @@ class RecordReader:
                 self._read_json(record, parse_json(record.data))
         except BadInputError as error:
             self._source.bad_lines.append({"line": record.line, "error": str(error)})
-            if str(error).startswith("not valid JSON"):
-                self._broken_json = record
 
     def _read_json(self, record: Record, document: Any) -> None:
         if isinstance(document, list) and document and all(type(d) is dict for d in document):
@@ -70,7 +57,7 @@ class RecordReader:
             self._log.add_receipt(document, record.data)
             self._source.format = self._source.format or Format.EVENT_LOG
         elif not (missing := [key for key in REQUIRED if document.get(key) in (None, "")]):
-            self._log.add(decode_unusual_line(record.data), record.data)
+            self._log.add_unusual_line(record.data)
             self._source.format = Format.EVENT_LOG
         elif console.is_console_span(document):
             console.read_console_span(document, record.data, self._source, self._runs)

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from gapline.audit.model import Event, Evidence, LogRecord, Run, Source, Span
@@ -70,11 +72,8 @@ class Runs:
             run.sources.append(source)
 
     def _extend(self, source: Source, events: list[Event]) -> None:
-        by_run: dict[str | None, list[Event]] = defaultdict(list)
-        for event in events:
-            by_run[event.run_id or event.trace_id].append(event)
-        for run_id, its_events in by_run.items():
-            self.run(run_id, source).events.extend(its_events)
+        for (run_id, trace_id), stretch in groupby(events, attrgetter("run_id", "trace_id")):
+            self.run(run_id or trace_id, source).events.extend(stretch)
 
     def _place_receipts(self) -> None:
         """Receipts add up, so one that was seen both as a span and as a line must count once."""
