@@ -19,9 +19,15 @@ lint: .venv/installed-lint
 interop: .venv/installed-test .venv/interop-tools $(NODE_APP)/node_modules build/otelcol build/jaeger
 	$(BIN)/pytest -m interop
 
-# Options go in BENCH, as in `make bench BENCH='--quick plain-grpc'`.
+# CAPTURES=FOLDER adds the rows that replay captures. BENCH='--quick plain-grpc' picks
+# side-by-side rows and options, and leaves out the SDK's and the audit's benchmarks.
+BENCH_SCRIPTS := $(if $(BENCH),,$(wildcard benchmarks/sdk_*.py benchmarks/audit_*.py))
+
 bench: .venv/installed-test build/otelcol
-	$(BIN)/python -m benchmarks.side_by_side $(BENCH)
+	$(BIN)/python -m benchmarks.side_by_side $(if $(CAPTURES),--captures '$(CAPTURES)') $(BENCH)
+	@status=0; for script in $(BENCH_SCRIPTS); do \
+		printf '\n%s\n' $$script; $(BIN)/python $$script || status=1; \
+	done; exit $$status
 
 collector: build/otelcol
 jaeger: build/jaeger

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from gapline.otlp.json import from_json
 from gapline.otlp.signals import Signal
@@ -109,8 +109,8 @@ class Agent:
             }
         span = Span(name=f"{operation} {subject}", flags=256, attributes=key_values(attributes))
         span.kind = Span.SPAN_KIND_CLIENT if operation == "chat" else Span.SPAN_KIND_INTERNAL
-        if operation == "execute_tool" and self.random.random() < 0.02:
-            span.status.code = span.status.STATUS_CODE_ERROR
+        failed = operation == "execute_tool" and self.random.random() < 0.02
+        span.status.code = Status.STATUS_CODE_ERROR if failed else Status.STATUS_CODE_UNSET
         return span
 
 
