@@ -74,3 +74,10 @@ def test_ids_cannot_steer_the_terminal(tmp_path):
     )
     assert r"\x1b[2J\nSound" in summary
     assert "\x1b" not in summary
+
+
+def test_the_report_may_be_kept_in_the_folder_that_it_is_about(tmp_path):
+    shutil.copy(CASES / "clean.jsonl", tmp_path)
+    for _ in range(2):
+        assert run(tmp_path, "--out", tmp_path / "report.json").returncode == 0
+        assert json.loads((tmp_path / "report.json").read_text())["events"] == 44

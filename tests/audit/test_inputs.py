@@ -170,3 +170,10 @@ def test_jaegers_sample_gives_the_findings_of_the_otlp_it_came_from():
         for side in ("in", "out")
     )
     assert jaeger == otlp | {"inversions": None}
+
+
+def test_letter_case_and_the_spelling_of_counts_change_nothing(tmp_path):
+    gaps = [{"stage": "GAP", "omittedEvents": count} for count in (1, 2.0, "3")]
+    report = audit(write_lines(tmp_path / "log", [event("SPAN_START", "a"), *gaps]))
+    assert report["unclosed_spans"] == ["a"]
+    assert report["gaps"]["receipts"]["unknown"]["omittedEvents"] == 6

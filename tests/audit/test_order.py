@@ -75,7 +75,7 @@ def test_any_numbers_are_compared_as_written(tmp_path_factory, numbers):
     assert report["inversions"] == brute_force(list(map(Fraction, stamps)))
 
 
-@pytest.mark.parametrize("size", [1, 2, 63, 64, 65, 127, 128, 129, 1000])
+@pytest.mark.parametrize("size", [1, 2, 1000, 1001, 1024, 1025, 1500])
 def test_the_count_is_exact_for_shuffled_input(size):
     ranks = random.Random(size).sample(range(size), size)
     assert count_inversions(np.array(ranks)) == brute_force(ranks)

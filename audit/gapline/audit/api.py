@@ -30,11 +30,11 @@ def audit(
     Raises BadInputError when there is nothing to audit, so that a wrong file cannot look sound.
     """
     inputs = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if canonical is not None:
-        refuse_to_overwrite(canonical, inputs)
     with read(inputs, jaeger) as evidence:
         _require_events(evidence)
         if canonical is not None:
+            used = [source.name for source in evidence.sources if source.format]
+            refuse_to_overwrite(canonical, [*inputs, *used])
             write_canonical(evidence.runs, Path(canonical))
         calls = [match_calls(run.events) for run in evidence.runs]
         return build_report(evidence, calls, threshold, strict)

@@ -1,11 +1,16 @@
 """Counting the pairs whose timestamps contradict their arrival."""
 
+from bisect import bisect
+
 import numpy as np
 from numpy.typing import NDArray
 
 from gapline.audit.times import Timeline
 
 Indices = NDArray[np.int64]
+
+# Up to here, numpy's cost for each call outweighs its speed.
+_FEW = 1000
 
 
 def time_ranks(line: Timeline) -> Indices:
@@ -34,6 +39,8 @@ def count_inversions(ranks: Indices) -> int:
     just how far it moves forward when the group is split. Ranks are dense, so where each group
     starts follows from the ranks themselves.
     """
+    if len(ranks) <= _FEW:
+        return _count_by_insertion(ranks.tolist())
     values = ranks.astype(np.min_scalar_type(-2 * len(ranks)))
     places = np.arange(len(values), dtype=values.dtype)
     total = 0
@@ -48,4 +55,14 @@ def count_inversions(ranks: Indices) -> int:
             values
         )
         values = split
+    return total
+
+
+def _count_by_insertion(ranks: list[int]) -> int:
+    seen: list[int] = []
+    total = 0
+    for arrival, rank in enumerate(ranks):
+        place = bisect(seen, rank)
+        seen.insert(place, rank)
+        total += arrival - place
     return total

@@ -111,7 +111,9 @@ def _concentrations(
     # All leads come to at most twice the inversions, so a culprit holds a third of them or more,
     # and a sample drawn by lead shows it at once. Only such suspects are then counted in full.
     cumulative = np.cumsum(np.abs(lead))
-    sample = np.searchsorted(cumulative, _SAMPLE_POINTS * cumulative[-1], side="right").tolist()
+    whole = int(cumulative[-1])
+    points = _SAMPLE_POINTS * whole if whole > len(_SAMPLE_POINTS) else np.arange(whole)
+    sample = np.searchsorted(cumulative, points, side="right").tolist()
     for field, key_of in groupings.items():
         sightings = Counter(map(key_of, sample))
         if len(sightings) == 1:  # What a culprit gains, others lose, and they would show too.

@@ -9,6 +9,7 @@ from gapline.errors import BadInputError
 
 
 def refuse_to_overwrite(output: PathLike, inputs: Iterable[PathLike]) -> None:
+    """Call it after reading, with the files found in folders among the `inputs`."""
     for source in inputs:
         if _is_read_from(Path(output), source):
             raise BadInputError(
@@ -26,9 +27,6 @@ def write_file(path: Path, chunks: Iterable[bytes]) -> None:
 
 
 def _is_read_from(output: Path, source: PathLike) -> bool:
-    if source != "-" and os.path.isdir(source):
-        # Even a new file would be taken for a trace the next time.
-        return output.resolve().is_relative_to(Path(source).resolve())
     try:
         same = os.path.samestat(output.stat(), os.stat(0 if source == "-" else source))
     except OSError:

@@ -65,7 +65,9 @@ def build_report(
     }
     if len(rows) > 1:
         # One run's skew must not vanish in the sum, nor behind another run's missing timestamp.
-        worst = max(rows, key=lambda row: row["inversion_ratio"] or 0)
+        worst = max(
+            rows, key=lambda row: (row["time_is_sort_key"] is False, row["inversions"] or 0)
+        )
         if worst["time_is_sort_key"] is False:
             report["time_is_sort_key"] = False
         report["inversion_shape"] = _in_run(worst["inversion_shape"], worst)

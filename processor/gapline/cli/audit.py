@@ -64,10 +64,8 @@ def command(
         if sys.stdin.isatty():
             raise click.UsageError("Give a file or a folder, or pipe a trace in.")
         files = ("-",)
-    if out is not None:
-        refuse_to_overwrite(out, files)
-        if canonical is not None and canonical.resolve() == out.resolve():
-            raise click.UsageError("--out and --canonical need different files.")
+    if out and canonical and out.resolve() == canonical.resolve():
+        raise click.UsageError("--out and --canonical need different files.")
 
     report = audit(
         files,
@@ -77,6 +75,8 @@ def command(
         canonical=canonical,
     )
     if out is not None:
+        used = [source["name"] for source in report["sources"] if source["format"]]
+        refuse_to_overwrite(out, [*files, *used])
         write_file(out, [_as_json(report)])
     if sys.stdout.isatty():
         click.echo(summarise(report))

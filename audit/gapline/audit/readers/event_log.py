@@ -11,9 +11,11 @@ from msgspec import UNSET
 from gapline import marks
 from gapline.audit.model import Event, Format, Source
 from gapline.audit.readers.exported import read_exported_span
+from gapline.audit.readers.marked import with_whole_counts
 from gapline.audit.readers.runs import ReceiptLine, Runs
 from gapline.errors import BadInputError
 from gapline.otlp.files import Record
+from gapline.otlp.json.fields import Memo
 from gapline.otlp.json.syntax import parse_leniently
 
 REQUIRED = ("span_id", "event")
@@ -35,6 +37,15 @@ class Line(Event, gc=False):
 
 
 _decode = msgspec.json.Decoder(Line, float_hook=str).decode
+
+
+def _kind(event: str) -> str:
+    """A `TOOL_CALL` that passed for some other event would make a broken log look sound."""
+    plain = event.strip().lower()
+    return plain if plain in ("span_start", "span_end", "tool_call", "tool_result") else event
+
+
+_kinds = Memo(_kind, size_of_key=len)
 
 
 def _decode_leniently(data: bytes) -> Line:
@@ -99,7 +110,9 @@ class EventLog:
             read_exported_span([data], self._source, self._runs)
         else:
             self._flush()
-            self._receipts.append((ReceiptLine(fields, data, self._source), len(self._events)))
+            self._receipts.append(
+                (ReceiptLine(with_whole_counts(fields), data, self._source), len(self._events))
+            )
 
     def finish(self) -> None:
         self._flush()
@@ -125,7 +138,7 @@ class EventLog:
             line.offset = offset
             line.size = size
             offset += size
-            line.event = share(line.event, line.event)
+            line.event = _kinds[line.event]
             line.span_id = share(line.span_id, line.span_id)
             line.parent_span_id = share(line.parent_span_id, line.parent_span_id)
             if line.trace_id or line.run_id or line.runId:

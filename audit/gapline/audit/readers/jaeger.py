@@ -143,7 +143,7 @@ def _plain(tags: list[_Tag] | None) -> dict[str, Any]:
 
 
 def _detail(trace: Any) -> SpanDetail:
-    span = msgspec.convert(trace["spans"][0], _Span)
+    span = shaped(trace["spans"][0], _Span, "a span of Jaeger")
     events = []
     for log in span.logs or ():
         fields = _plain(log.fields)

@@ -41,7 +41,7 @@ class JsonSpan(msgspec.Struct, gc=False):
 
 def shaped(document: Any, shape: type[T], what: str) -> T:
     try:
-        return msgspec.convert(document, shape)
+        return msgspec.convert(document, shape, strict=False)
     except msgspec.ValidationError as error:
         raise BadInputError(f"not {what}: {error}") from None
 

@@ -53,7 +53,7 @@ class RecordReader:
                 self._read_any(Record(record.line, member))
         elif not isinstance(document, dict):
             raise BadInputError(f"expected a JSON object, found {document!r:.60}")
-        elif document.get("stage") == "gap":
+        elif str(document.get("stage")).strip().lower() == "gap":
             self._log.add_receipt(document, record.data)
             self._source.format = self._source.format or Format.EVENT_LOG
         elif not (missing := [key for key in REQUIRED if document.get(key) in (None, "")]):
