@@ -1,0 +1,190 @@
+"""The two threads of one process. With one, a stalled exporter would stall the accounts too."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from queue import Empty, SimpleQueue
+
+from opentelemetry import context
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter
+
+from gapline.sdk.delivery import Delivery
+from gapline.sdk.notices import Notices
+from gapline.sdk.options import Batching
+from gapline.sdk.stage import Stage
+from gapline.settings.model import Settings
+
+logger = logging.getLogger(__name__)
+
+_TICK = 1.0
+_ADMIT_AT = 256
+_BACKLOG = 4096
+_GIVE_WAY = 0.001
+_LAST_WORDS = 2.0
+
+
+class _Bell:
+    """Wakes one thread. Unlike an Event it is safe in a finaliser, and finalisers do end spans."""
+
+    def __init__(self) -> None:
+        self._rings: SimpleQueue[None] = SimpleQueue()
+
+    def ring(self) -> None:
+        if self._rings.empty():
+            self._rings.put(None)
+
+    def wait(self, seconds: float) -> None:
+        with contextlib.suppress(Empty):
+            self._rings.get(timeout=_timeout(seconds))
+
+
+class _Flush:
+    """One request, shared by everyone who asks before it begins."""
+
+    def __init__(self) -> None:
+        self.tried = threading.Event()  # Only the receipts for what failed are still to go.
+        self.done = threading.Event()
+        self.succeeded = False
+
+
+class Pipeline:
+    def __init__(
+        self, exporter: SpanExporter, stage: Stage, settings: Settings, batching: Batching
+    ) -> None:
+        self.stage = stage
+        self.delivery = Delivery(exporter, stage, batching)
+        self._exporter, self._batching = exporter, batching
+        self._notices = Notices(stage, settings)
+        self._tick = min(_TICK, settings.run.idle_timeout / 2, settings.run.interim_after / 2)
+        self._send_at = batching.batch_size if batching.delay else 1
+        self._admit_at = min(_ADMIT_AT, self._send_at)
+
+        self._flushes: dict[bool, _Flush] = {}  # by whether it settles
+        self._lost_at_last_flush = 0
+        self._budget_bell, self._export_bell = _Bell(), _Bell()
+        self._budget_thread = _thread("gapline-budget", self._run_budget)
+        self.export_thread = _thread("gapline-export", self._run_export)
+
+    def start(self) -> None:
+        self._budget_thread.start()
+        self.export_thread.start()
+
+    def add(self, span: ReadableSpan) -> None:
+        inbox = self.stage.inbox
+        inbox.append(span)
+        if len(inbox) >= self._admit_at:
+            self._budget_bell.ring()
+            if len(inbox) >= _BACKLOG:
+                # Only many busy threads get this far, by starving the budget of the GIL.
+                time.sleep(_GIVE_WAY)
+
+    def flush(self, seconds: float, *, settle: bool) -> bool:
+        flush = self._ask_for_flush(settle)
+        return flush.done.wait(_timeout(seconds)) and flush.succeeded
+
+    def stop(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+
+        def briefly() -> float:
+            return _timeout(min(_LAST_WORDS, deadline - time.monotonic()))
+
+        flush = self._ask_for_flush(settle=True)
+        # An exporter that has just failed is not given its whole timeout again for the receipts.
+        if flush.tried.wait(_timeout(seconds)):
+            flush.done.wait(briefly())
+        self.delivery.is_stopped = True
+        self._export_bell.ring()
+        self._budget_bell.ring()
+        self._budget_thread.join(_timeout(max(deadline - time.monotonic(), _TICK)))
+        self._notices.say_what_is_left(is_finished=flush.done.is_set())
+
+    def _ask_for_flush(self, settle: bool) -> _Flush:
+        flush = self._flushes.setdefault(settle, _Flush())
+        self._export_bell.ring()
+        return flush
+
+    def _run_budget(self) -> None:
+        next_tick = time.monotonic() + self._tick
+        while not self.delivery.is_stopped:
+            with _surviving():
+                self.stage.admit()
+                if time.monotonic() >= next_tick:
+                    next_tick = time.monotonic() + self._tick
+                    self.stage.tick()
+                    self._notices.warn_of_losses()
+                if len(self.stage.outbox) >= self._send_at:
+                    self._export_bell.ring()
+            self._budget_bell.wait(next_tick - time.monotonic())
+        # From here, since it may hang, and since it is what interrupts an export that does.
+        with _surviving():
+            self._exporter.shutdown()
+
+    def _run_export(self) -> None:
+        delay = self._batching.delay or _TICK
+        next_round = time.monotonic() + delay
+        while not self.delivery.is_stopped:
+            with _surviving():
+                if self._flushes:
+                    self._flush(*self._flushes.popitem())
+                elif time.monotonic() >= next_round:
+                    next_round = time.monotonic() + delay
+                    self.stage.admit()
+                    self.delivery.send_waiting()
+                elif len(self.stage.outbox) >= self._send_at:
+                    self.delivery.send_batch()
+                else:
+                    self._export_bell.wait(next_round - time.monotonic())
+                self._notices.file_receipts()
+
+    def _flush(self, settle: bool, flush: _Flush) -> None:
+        stage = self.stage
+        try:
+            stage.admit(may_shed=False)
+            if settle:
+                stage.settle_all()
+            lost_before = stage.lost.total()
+            self.delivery.send_waiting(insist=settle)
+            self._notices.file_receipts()
+            flush.tried.set()
+            if stage.lost.total() > lost_before:
+                stage.report_failures()
+                self._notices.file_receipts()
+                self.delivery.send_waiting(insist=settle)
+            lost = stage.lost.total() + stage.outbox.reports_lost
+            is_whole = lost == self._lost_at_last_flush and not stage.outbox.set_aside
+            if settle:
+                self._lost_at_last_flush = lost
+            flush.succeeded = self._flush_exporter() and is_whole and not self.delivery.is_stopped
+        finally:
+            flush.tried.set()
+            flush.done.set()
+
+    def _flush_exporter(self) -> bool:
+        """Some exporters have a buffer of their own, and some lack the method."""
+        force_flush = getattr(self._exporter, "force_flush", None)
+        with contextlib.suppress(NotImplementedError):
+            return force_flush is None or force_flush() is not False
+        return True
+
+
+def _thread(name: str, work: Callable[[], None]) -> threading.Thread:
+    def untraced() -> None:
+        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        work()
+
+    return threading.Thread(target=untraced, name=name, daemon=True)
+
+
+@contextlib.contextmanager
+def _surviving() -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        logger.exception("Unexpected error in thread %s", threading.current_thread().name)
+
+
+def _timeout(seconds: float) -> float:
+    return min(max(seconds, 0), threading.TIMEOUT_MAX)

@@ -1,0 +1,86 @@
+"""Turning the spans that leave back into the SDK's, each with its marks."""
+
+from collections.abc import Iterable
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, TraceFlags
+
+from gapline import marks
+from gapline.budget.span import RECEIPT, Made, Span
+from gapline.sdk.copies import SpanCopy
+from gapline.sdk.reading import attributes_of
+
+_SAMPLED = TraceFlags(TraceFlags.SAMPLED)
+
+
+def render(spans: Iterable[Span]) -> list[ReadableSpan]:
+    scopes = _Scopes()
+    return [_render(span, scopes) for span in spans]
+
+
+def _render(span: Span, scopes: "_Scopes") -> ReadableSpan:
+    payload: ReadableSpan | Made = span.payload
+    if isinstance(payload, Made):
+        return ReadableSpan(
+            name=span.name.decode(),
+            context=_context(span.trace_id, span.id),
+            parent=_context(span.trace_id, span.parent) if span.parent else None,
+            resource=span.origin.resource,
+            attributes=_marked(span, dict(payload.attributes)),  # type: ignore[arg-type]
+            start_time=span.start,
+            end_time=span.end,
+            instrumentation_scope=scopes.next_for(span),
+        )
+    if not span.ordinal:
+        return payload
+    return SpanCopy(payload, _marked(span, attributes_of(payload)), scope=scopes.next_for(span))
+
+
+def _marked(span: Span, attributes: dict[str, object]) -> dict[str, object]:
+    if span.marked_upstream:
+        attributes.pop(marks.UPSTREAM_ORDINAL, None)
+        if marks.ORDINAL in attributes:
+            attributes[marks.UPSTREAM_ORDINAL] = attributes.pop(marks.ORDINAL)
+    attributes[marks.ORDINAL] = span.ordinal
+    if span.run_id and span.kind != RECEIPT:  # which names its run already
+        attributes[marks.RUN_ID] = span.run_id
+    if span.cut_values:
+        attributes[marks.CUT_VALUES] = span.cut_values
+    return attributes
+
+
+def _context(trace_id: bytes, span_id: bytes) -> SpanContext:
+    return SpanContext(int.from_bytes(trace_id), int.from_bytes(span_id), False, _SAMPLED)
+
+
+class _ScopeAgain(InstrumentationScope):
+    """Equal to the scope that it repeats, yet a key of its own in the encoder's dict."""
+
+    __hash__ = object.__hash__
+
+
+class _Scopes:
+    """The OTLP encoder gathers a batch by scope, which would turn A1 B2 A3 into A1 A3 B2.
+
+    So a span whose run has moved on to a later group opens a new group for its scope.
+    """
+
+    def __init__(self) -> None:
+        self._groups: dict[
+            InstrumentationScope | None, tuple[int, InstrumentationScope | None]
+        ] = {}
+        self._reached: dict[str | bytes, int] = {}
+        self._count = 0
+
+    def next_for(self, span: Span) -> InstrumentationScope | None:
+        scope, run = span.origin.scope, span.run_id or span.trace_id
+        group = self._groups.get(scope)
+        if group is None or group[0] < self._reached.get(run, 0):
+            label = scope
+            if group and scope:
+                label = _ScopeAgain(scope.name, scope.version, scope.schema_url, scope.attributes)
+            self._count += 1
+            group = self._groups[scope] = (self._count, label)
+        self._reached[run], label = group
+        return label

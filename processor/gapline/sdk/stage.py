@@ -1,0 +1,101 @@
+"""One process's budget, between the spans that have ended and the outbox."""
+
+import logging
+import os
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from copy import copy
+
+from opentelemetry.sdk.trace import ReadableSpan
+
+from gapline.budget.core import Budget
+from gapline.budget.receipt import Reason, Receipt
+from gapline.budget.span import RECEIPT, Made, Span
+from gapline.instance import new_instance_name
+from gapline.sdk.medium import SdkMedium
+from gapline.sdk.outbox import MOST_SET_ASIDE, Outbox
+from gapline.sdk.reading import SpanReader
+from gapline.settings.model import Settings
+
+logger = logging.getLogger(__name__)
+
+_SPANS_PER_CALL = 512
+
+
+class Stage:
+    """Thread-safe. It does no I/O, and application threads touch nothing but `inbox`."""
+
+    def __init__(
+        self, settings: Settings, reader: SpanReader, medium: SdkMedium, queue_size: int
+    ) -> None:
+        self.inbox: deque[ReadableSpan] = deque()
+        self.outbox = Outbox(queue_size)
+        self.receipts: deque[Receipt] = deque(maxlen=MOST_SET_ASIDE)
+        """Those that have yet to be logged or filed."""
+        self.lost: Counter[Reason] = Counter({Reason.QUEUE_FULL: 0, Reason.EXPORT_FAILED: 0})
+        self._settings, self._reader, self._medium = settings, reader, medium
+        self._lock = threading.Lock()
+        self._budget = self._new_budget()
+
+    def admit(self, *, may_shed: bool = True) -> None:
+        """Take what is in the inbox now through the budget."""
+        for _ in range(0, len(self.inbox), _SPANS_PER_CALL):
+            with self._lock:
+                count = min(len(self.inbox), _SPANS_PER_CALL)
+                self._admit([self._reader.read(self.inbox.popleft()) for _ in range(count)])
+                # Spans that a run lets go of were in memory already, so only arrivals push any out.
+                if may_shed:
+                    self._fail(self.outbox.shed(count), Reason.QUEUE_FULL)
+
+    def fail(self, spans: Sequence[Span], reason: Reason) -> None:
+        with self._lock:
+            self._fail(spans, reason)
+
+    def tick(self) -> None:
+        self._call(Budget.tick)
+        # While earlier receipts wait, losses add up in one tally instead of many more receipts.
+        if not self.outbox.set_aside:
+            self.report_failures()
+
+    def report_failures(self) -> None:
+        self._call(Budget.report_failures)
+
+    def settle_all(self) -> None:
+        self._call(Budget.settle_all)
+
+    def _call(self, method: Callable[[Budget, float], list[Span]]) -> None:
+        with self._lock:
+            self._step(method)
+
+    def _admit(self, spans: list[Span]) -> None:
+        if self._settings.dry_run:
+            self.outbox.put([copy(span) for span in spans])
+        self._step(lambda budget, now: budget.admit(spans, now), arriving=spans)
+
+    def _fail(self, spans: Sequence[Span], reason: Reason) -> None:
+        self.lost[reason] += len(spans)
+        if spans and not self._settings.dry_run:
+            self._step(lambda budget, now: budget.fail(spans, reason, now))
+
+    def _step(
+        self, call: Callable[[Budget, float], list[Span]], arriving: Sequence[Span] = ()
+    ) -> None:
+        try:
+            leaving = call(self._budget, time.monotonic())
+        except Exception:
+            logger.exception("The budget has broken down. It lets its spans go and starts afresh")
+            held = [span for run in self._budget.runs.active.values() for span in run.held]
+            leaving = list({id(span): span for span in (*held, *arriving)}.values())
+            self._budget = self._new_budget()
+        made = [span.payload for span in leaving if span.kind == RECEIPT]
+        self.receipts += [each.receipt for each in made if type(each) is Made and each.receipt]
+        if not self._settings.dry_run:
+            self.outbox.put(leaving)
+
+    def _new_budget(self) -> Budget:
+        # Workers share their settings, and their receipts must not pass for copies of each other.
+        named = self._settings.instance
+        instance = f"{named}-{os.urandom(4).hex()}" if named else new_instance_name()
+        return Budget(self._settings.budget, self._settings.run, self._medium, instance=instance)
