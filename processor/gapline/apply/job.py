@@ -70,7 +70,12 @@ class Job:
         if signal is Signal.TRACES and self._settings.export.format == "events":
             from gapline.exporters.event_log import EventLogExporter
 
-            return EventLogExporter(self._output)
+            if any(self._output.glob("*.jsonl")):
+                raise GaplineError(
+                    f"{self._output} already holds event logs, and appending would count their "
+                    "runs twice. Name an empty folder"
+                )
+            return EventLogExporter(self._output, self._settings.conventions)
         return FileExporter(self._path(signal), signal, replace=True)
 
     def _path(self, signal: Signal) -> Path:

@@ -61,7 +61,9 @@ class Classifier:
 
     def read_marks(self, span: Span, attributes: Attributes) -> None:
         """Note the run that the span's own attributes name, and what an earlier stage did."""
-        span.run_id = self.run_id(attributes) or span.run_id
+        # A receipt always names its run, also one that is simply its trace.
+        if (run_id := self.run_id(attributes)) and run_id != span.trace_id.hex():
+            span.run_id = run_id
         if marks.ORDINAL in attributes or marks.RUN_ID in attributes:
             span.marked_upstream = True
         if marks.ORDINAL in attributes:

@@ -118,13 +118,13 @@ def _forward_if_able(ledger: Ledger, span: Span, lineage: Lineage, needed: bool)
     run = ledger.run
     parent = span.parent
     new_parent = bool(parent) and parent not in lineage.sent and parent not in lineage.awaited
-    cost = 0 if needed else 1 + new_parent
+    share, wanted = priority_left(ledger), _priority_events(ledger, span)
     is_spare_root = not parent and run.anchor_is_top and span.kind not in (ERROR, KEEP)
-    if not needed and (is_spare_root or priority_left(ledger) < 1):
+    if not needed and (is_spare_root or share < 1 + min(1, wanted)):
         ledger.omit(span, lineage, Reason.EVENT_LIMIT)
         return
-    events = min(_priority_events(ledger, span), max(0, priority_left(ledger) - cost))
-    run.priority_used += cost + events
+    events = min(wanted, share - (not needed))
+    run.priority_used += events + (0 if needed else 1 + new_parent)
     ledger.trim(span, span.slots - (not span.secured) - events)
     sizing.forward_out_of_turn(ledger, span, lineage)
 

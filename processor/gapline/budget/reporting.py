@@ -22,6 +22,8 @@ class Reporter:
         for reason in reasons:
             if reason not in run.tallies:
                 continue
+            if not run.anchor and run.held:
+                return  # Nothing has left to hang a receipt on, but something will.
             lineage = _prepare_anchor(ledger)
             if trigger is not Trigger.INTERIM:
                 traces = (run.key,) if ledger.name is None else run.traces

@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from gapline import marks
-from gapline.budget.span import Made, Span
+from gapline.budget.span import RECEIPT, Made, Span
 from gapline.otlp import origins
 from gapline.otlp.attributes import encode_attributes
 from gapline.otlp.schema import define
@@ -29,7 +29,7 @@ _headers: Memo[int, bytes] = Memo(lambda size: SECOND_FIELD + varint(size), 4096
 _ordinals: Memo[int, bytes] = Memo(
     lambda ordinal: encode_attributes({marks.ORDINAL: ordinal}) if ordinal else b"", 16384
 )
-_run_ids: Memo[str, bytes] = Memo(lambda name: encode_attributes({marks.RUN_ID: name}), 256)
+_marks: Memo[tuple[str, str | int], bytes] = Memo(lambda mark: encode_attributes(dict([mark])), 256)
 _origin_parts = Memo(origins.parts, 512)
 
 
@@ -53,21 +53,27 @@ def _scopes(spans: Iterable[Span]) -> Iterable[tuple[bytes, list[bytes]]]:
         parts = [scope]
         for span in group:
             payload, tail = span.payload, _ordinals[span.ordinal]
-            if type(payload) is Made:
-                tail += _other_marks(span)
-                payload = _encode_made(span, payload)
-            elif (span.run_id or span.marked_upstream or span.cut_values) and tail:
-                tail += _other_marks(span)
-                if span.marked_upstream:
-                    payload = without_upstream_marks(payload)
+            is_plain = type(payload) is bytes and not (
+                span.run_id or span.marked_upstream or span.cut_values
+            )
+            if not is_plain and span.ordinal:
+                payload = _with_other_marks(span)
             parts += (_headers[len(payload) + len(tail)], payload, tail)
         yield resource, parts
 
 
-def _other_marks(span: Span) -> bytes:
-    run_id = _run_ids[span.run_id] if span.run_id else b""
-    cuts = encode_attributes({marks.CUT_VALUES: span.cut_values}) if span.cut_values else b""
-    return run_id + cuts
+def _with_other_marks(span: Span) -> bytes:
+    added: dict[str, str | int] = {}
+    if span.run_id and span.kind != RECEIPT:  # which names its run already
+        added[marks.RUN_ID] = span.run_id
+    if span.cut_values:
+        added[marks.CUT_VALUES] = span.cut_values
+    payload: bytes = span.payload
+    if isinstance(span.payload, Made):
+        payload = _encode_made(span, span.payload)
+    elif span.marked_upstream:
+        payload = without_upstream_marks(payload, replaced=added)
+    return payload + b"".join([_marks[mark] for mark in added.items()])
 
 
 def _encode_made(span: Span, made: Made) -> bytes:

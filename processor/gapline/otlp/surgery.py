@@ -1,7 +1,7 @@
 """Opening and altering the few spans that lose something. Unknown fields stay as they are."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -42,7 +42,7 @@ _VIEWS = define(
 )
 _LARGEST_COUNT = 2**32 - 1
 _DEEPEST_CUT = 64
-_REPLACED_MARKS = {key.encode() for key in (marks.UPSTREAM_ORDINAL, marks.RUN_ID)}
+_ORDINAL = marks.ORDINAL.encode()
 
 
 class WireMedium:
@@ -122,13 +122,14 @@ class WireMedium:
         return list(filter(None, found)) if keys else []
 
 
-def without_upstream_marks(payload: bytes) -> bytes:
+def without_upstream_marks(payload: bytes, replaced: Iterable[str]) -> bytes:
     """Move an earlier stage's ordinal aside, and drop the marks that this stage writes anew."""
     view = _VIEWS["Attributes"].FromString(payload)
+    stale = {key.encode() for key in (marks.UPSTREAM_ORDINAL, *replaced)}
     for at, pair in reversed(list(enumerate(view.attributes))):
-        if pair.key in _REPLACED_MARKS:
+        if (key := pair.key) in stale:
             del view.attributes[at]
-        elif pair.key == marks.ORDINAL.encode():
+        elif key == _ORDINAL:
             pair.key = marks.UPSTREAM_ORDINAL.encode()
     return bytes(view.SerializeToString())
 

@@ -23,7 +23,9 @@ class Delivery:
         self, pipeline: Pipeline, destinations: Mapping[Signal, Destination], settings: Settings
     ) -> None:
         self._pipeline = pipeline
-        self._exporters = {signal: open_exporter(to) for signal, to in destinations.items()}
+        self._exporters = {
+            signal: open_exporter(to, settings.conventions) for signal, to in destinations.items()
+        }
         self.couriers = {
             signal: Courier(exporter, signal, settings.export)
             for signal, exporter in self._exporters.items()
