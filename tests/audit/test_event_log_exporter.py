@@ -14,6 +14,7 @@ from tests.support.audit_inputs import (
     trace_id,
     write_requests,
 )
+from tests.support.server import Server, gapline
 from tests.support.shared import TRACE_CAPTURES, needs_shared
 
 TOOL = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "grep"}
@@ -107,3 +108,22 @@ def test_a_file_in_place_of_the_folder_is_refused_at_the_start(tmp_path):
     (tmp_path / "logs").touch()
     with pytest.raises(SettingsError, match="Name a folder"):
         EventLogExporter(tmp_path / "logs")
+
+
+def test_serve_and_apply_export_the_same_budgeted_run(tmp_path):
+    chunks = [{"name": "new_token", "time_unix_nano": 1}] * 30
+    spans = [span(n, 1, end=n, attributes=TOOL, events=chunks) for n in range(2, 40)]
+    over_budget = request([*spans, span(1, end=99, dropped_events_count=2)])
+    trace = write_requests(tmp_path / "trace", [over_budget])
+    assert gapline("apply", trace, "-o", tmp_path / "otlp").returncode == 0
+    assert gapline("apply", trace, "--format=events", "-o", tmp_path / "applied").returncode == 0
+    settings = {"export": {"format": "events"}}
+    with Server(tmp_path, "--to", tmp_path / "served", settings=settings) as server:
+        server.send(over_budget)
+        server.stop()
+
+    [run] = findings(tmp_path / "otlp")
+    assert findings(tmp_path / "applied") == findings(tmp_path / "served") == [run]
+    omitted = run["gaps"]["receipts"]["event_limit"]["omittedEvents"]
+    assert (run["verdict"], run["events"] + omitted) == ("sound", 38 * 31 + 1)
+    assert run["gaps"]["dropped_events"] > run["gaps"]["sdk_dropped_events"] == 2

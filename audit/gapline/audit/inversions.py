@@ -1,5 +1,6 @@
 """Counting the pairs whose timestamps contradict their arrival."""
 
+import operator
 from bisect import bisect
 
 import numpy as np
@@ -19,13 +20,14 @@ def time_ranks(line: Timeline) -> Indices:
     in_order = line.rough[order]
     tied = in_order[1:] == in_order[:-1]
     # Times that only rounding made equal are spelled differently. Just those are compared anew.
-    stamps = line.stamps
-    left, right = order[:-1][tied].tolist(), order[1:][tied].tolist()
-    differ = [stamps[a] != stamps[b] for a, b in zip(left, right, strict=True)]
+    left, right = (
+        map(line.stamps.__getitem__, side[tied].tolist()) for side in (order[:-1], order[1:])
+    )
+    differ = list(map(operator.ne, left, right))
     if any(differ):
         groups = np.concatenate([[0], np.cumsum(~tied)])
         doubtful = np.isin(groups, groups[1:][tied][differ])
-        order[doubtful] = sorted(order[doubtful].tolist(), key=line.nanos)
+        order[doubtful] = line.sorted(order[doubtful].tolist())
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order))
     return ranks

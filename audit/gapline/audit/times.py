@@ -53,6 +53,11 @@ class Timeline:
                 return iso_nanos(stamp.strip())
         raise UnknownTimeError(index, stamp)
 
+    def sorted(self, indices: list[int]) -> list[int]:
+        """In exact time order, which for stamps of one layout is simply the order of their text."""
+        alike = _are_laid_out_alike([self.stamps[index] for index in indices])
+        return sorted(indices, key=self.stamps.__getitem__ if alike else self.nanos)
+
 
 def timeline(stamps: Sequence[Any], nanos_per_unit: int | None = None) -> Timeline:
     """Put whole numbers, decimals as text, and ISO times on one scale."""
@@ -103,6 +108,15 @@ def _as_iso_seconds(stamps: Sequence[str]) -> NDArray[np.float64]:
     moments = map(datetime.fromisoformat, stamps)
     since_first = map(operator.sub, moments, repeat(datetime.fromisoformat(stamps[0])))
     return np.fromiter(map(timedelta.total_seconds, since_first), np.float64, len(stamps))
+
+
+def _are_laid_out_alike(stamps: Sequence[Any]) -> bool:
+    """Whether all have their digits in the same places, and the same zone or exponent."""
+    first = set(map(type, stamps)) == {str} and re.fullmatch(r"(\d[^.]*\.\d+)(.*)", stamps[0])
+    if not first:
+        return False
+    layout = re.compile(re.sub(r"\d", "[0-9]", re.escape(first[1])) + re.escape(first[2]))
+    return all(map(layout.fullmatch, stamps))
 
 
 def _is_number(stamp: object) -> bool:

@@ -51,12 +51,15 @@ def _check_trace(parts: Sequence[tuple[Links, Structure]]) -> None:
     if len(parts) > 1:
         parents = {key: value for links, _ in parts for key, value in links.parents.items()}
     cycles = {cycle[0]: cycle for cycle in find_cycles(parents)}
+    absent = set(parents.values()).difference(parents) - {None}
     for links, structure in parts:
         structure.unclosed.extend(set(links.started).difference(links.ended))
+        if not cycles and not absent:
+            continue
         for span_id, parent_id in links.parents.items():
             if parent_id is None:
                 continue
-            if parent_id in parents:
+            if parent_id not in absent:
                 if span_id in cycles:
                     structure.cycles.append(sorted(cycles.pop(span_id)))
             elif span_id in links.remote:
@@ -82,7 +85,7 @@ def _add_events(links: Links, events: Iterable[Event]) -> None:
     parents = links.parents
     for event in events:
         span_id, kind = event.span_id, event.event
-        if parents.setdefault(span_id, event.parent_span_id or None) is None:
+        if parents.get(span_id) is None:
             parents[span_id] = event.parent_span_id or None
         if kind == "span_start":
             links.started.append(span_id)

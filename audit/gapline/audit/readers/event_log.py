@@ -123,7 +123,7 @@ class EventLog:
         if self._names_runs:
             _inherit(self._events, "trace_id")
             _inherit(self._events, "run_id")
-        self._runs.add_events(self._source, self._events, self._receipts)
+        self._runs.add_events(self._source, self._events, self._receipts, self._names_runs)
 
     def _add(self, line: Line, data: bytes) -> None:
         self._lines.append(line)

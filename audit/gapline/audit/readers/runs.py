@@ -48,16 +48,20 @@ class Runs:
         self._logs.append((record, source))
 
     def add_events(
-        self, source: Source, events: list[Event], receipts: Sequence[tuple[ReceiptLine, int]]
+        self,
+        source: Source,
+        events: list[Event],
+        receipts: Sequence[tuple[ReceiptLine, int]],
+        names_runs: bool,
     ) -> None:
         """One source's lines. Each receipt comes with the number of events before it."""
         done = 0
         for receipt, position in receipts:
-            self._extend(source, events[done:position])
+            self._extend(source, events[done:position], names_runs)
             done = position
             named = self._runs.get(_named_run(receipt.fields) or source, self._runs.get(source))
             self._receipt_lines.append((receipt, named, len(named.events) if named else 0))
-        self._extend(source, events[done:])
+        self._extend(source, events[done:] if done else events, names_runs)
 
     def evidence(self, sources: list[Source]) -> Evidence:
         for run in self._runs.values():
@@ -71,7 +75,10 @@ class Runs:
             self._runs_of[source][run] = None
             run.sources.append(source)
 
-    def _extend(self, source: Source, events: list[Event]) -> None:
+    def _extend(self, source: Source, events: list[Event], names_runs: bool) -> None:
+        if events and not names_runs:
+            self.run(None, source).events += events
+            return
         for (run_id, trace_id), stretch in groupby(events, attrgetter("run_id", "trace_id")):
             self.run(run_id or trace_id, source).events.extend(stretch)
 
