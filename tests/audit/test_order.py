@@ -46,6 +46,7 @@ SPELLINGS = {
     "iso": iso,
     "iso without a zone": lambda nanos: iso(nanos).replace("+00:00", ""),
     "iso in many zones": lambda nanos: iso(nanos, nanos % 5 - 2, " T"[nanos % 2]),
+    "iso with only the zone changing": lambda nanos: iso(nanos, nanos % 3),
     "iso and decimal": lambda nanos: (iso, decimal)[nanos % 2](nanos),
     "iso and integer": lambda nanos: (iso, str)[nanos % 2](nanos),
 }

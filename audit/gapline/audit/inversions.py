@@ -27,7 +27,7 @@ def time_ranks(line: Timeline) -> Indices:
     if any(differ):
         groups = np.concatenate([[0], np.cumsum(~tied)])
         doubtful = np.isin(groups, groups[1:][tied][differ])
-        order[doubtful] = line.sorted(order[doubtful].tolist())
+        order[doubtful] = sorted(order[doubtful].tolist(), key=line.nanos)
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order))
     return ranks

@@ -22,6 +22,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EXACT = Context(prec=MAX_PREC)
 _NUMBER = re.compile(r"-?\d{1,40}(\.\d{1,40})?([eE][-+]?\d{1,3})?", re.ASCII)
 _FRACTION = re.compile(r"(.*\d\d:?\d\d:?\d\d)[.,](\d{1,40})(.*)", re.ASCII)
+_SIGNIFICANT = re.compile(r"(\d{4}-\d\d-\d\d.\d\d:\d\d:)?\d+(\.\d+)?", re.ASCII)
+_INT64_DIGITS = 18
 # Unix time in seconds stays below the first until the year 5138, and so on for each finer unit.
 _UNITS = ((10**11, 10**9), (10**14, 10**6), (10**17, 10**3))
 _UNIT_SAMPLE = 9
@@ -38,7 +40,7 @@ class UnknownTimeError(ValueError):
 @dataclass(frozen=True, slots=True)
 class Timeline:
     stamps: Sequence[Any]
-    # Quick to get and to sort. Rounding may have made two times equal, but never swaps them.
+    # Good for sorting only. Rounding may have made two times equal, but never swaps them.
     rough: NDArray[Any]
     nanos_per_unit: int  # of the stamps that are numbers
 
@@ -53,11 +55,6 @@ class Timeline:
                 return iso_nanos(stamp.strip())
         raise UnknownTimeError(index, stamp)
 
-    def sorted(self, indices: list[int]) -> list[int]:
-        """In exact time order, which for stamps of one layout is simply the order of their text."""
-        alike = _are_laid_out_alike([self.stamps[index] for index in indices])
-        return sorted(indices, key=self.stamps.__getitem__ if alike else self.nanos)
-
 
 def timeline(stamps: Sequence[Any], nanos_per_unit: int | None = None) -> Timeline:
     """Put whole numbers, decimals as text, and ISO times on one scale."""
@@ -65,9 +62,9 @@ def timeline(stamps: Sequence[Any], nanos_per_unit: int | None = None) -> Timeli
     if not types <= {int, str}:
         raise UnknownTimeError(*next(e for e in enumerate(stamps) if type(e[1]) not in (int, str)))
     shortcuts: list[Callable[[Sequence[Any]], NDArray[Any]]]
-    shortcuts = [_as_integers] if types == {int} else [_as_floats, _as_iso_seconds]
+    shortcuts = [_as_integers] if types == {int} else [_by_digits, _as_floats, _as_iso_seconds]
     for shortcut in shortcuts:
-        with suppress(ValueError, TypeError, OverflowError):
+        with suppress(ValueError, TypeError, OverflowError, IndexError):
             return Timeline(
                 stamps, shortcut(stamps), nanos_per_unit or _guess_unit(stamps[:_UNIT_SAMPLE])
             )
@@ -96,6 +93,26 @@ def _as_integers(stamps: Sequence[int]) -> NDArray[np.int64]:
     return np.array(stamps, dtype=np.int64)
 
 
+def _by_digits(stamps: Sequence[str]) -> NDArray[np.int64]:
+    """Stamps of one width and zone are in the order of the digits in which they differ."""
+    first = stamps[0]
+    digits = _SIGNIFICANT.match(first)
+    if digits is None or len(set(map(len, stamps))) > 1:
+        raise ValueError("the stamps are not laid out alike")
+    if not _is_number(first):
+        iso_nanos(first)  # refuses what only looks like a time
+    text = np.frombuffer("".join(stamps).encode("ascii"), np.uint8).reshape(len(stamps), -1)
+    varying = np.flatnonzero((text != text[0]).any(axis=0))
+    columns = text[:, varying] - np.uint8(ord("0"))
+    if len(varying) > _INT64_DIGITS or (varying >= digits.end()).any() or (columns > 9).any():
+        raise ValueError("the stamps are not laid out alike")
+    keys = np.zeros(len(stamps), np.int64)
+    for column in columns.T:
+        keys *= 10
+        keys += column
+    return keys
+
+
 def _as_floats(stamps: Sequence[int | str]) -> NDArray[np.float64]:
     floats = np.fromiter(map(float, stamps), np.float64, len(stamps))
     if not np.isfinite(floats).all():
@@ -108,15 +125,6 @@ def _as_iso_seconds(stamps: Sequence[str]) -> NDArray[np.float64]:
     moments = map(datetime.fromisoformat, stamps)
     since_first = map(operator.sub, moments, repeat(datetime.fromisoformat(stamps[0])))
     return np.fromiter(map(timedelta.total_seconds, since_first), np.float64, len(stamps))
-
-
-def _are_laid_out_alike(stamps: Sequence[Any]) -> bool:
-    """Whether all have their digits in the same places, and the same zone or exponent."""
-    first = set(map(type, stamps)) == {str} and re.fullmatch(r"(\d[^.]*\.\d+)(.*)", stamps[0])
-    if not first:
-        return False
-    layout = re.compile(re.sub(r"\d", "[0-9]", re.escape(first[1])) + re.escape(first[2]))
-    return all(map(layout.fullmatch, stamps))
 
 
 def _is_number(stamp: object) -> bool:
