@@ -44,10 +44,12 @@ def wait_until(condition, seconds=60):
 class Server:
     """Works in `folder`, where `out.jsonl` is the default destination. A restart keeps the ports."""
 
-    def __init__(self, folder, *flags, settings=None, env=None, **popen):
+    def __init__(self, folder, *flags, settings=None, env=None, destination=True, **popen):
         self.folder = Path(folder)
         self.flags, self.settings, self._env, self._popen = flags, settings or {}, env or {}, popen
         self.output = self.folder / "out.jsonl"
+        if destination and "--to" not in flags:
+            self.flags += ("--to", self.output)
         self.state_dir = self.folder / "state"
         self.addresses = dict.fromkeys(("grpc", "http", "admin"), "127.0.0.1:0")
         self.process = None
@@ -70,7 +72,7 @@ class Server:
         config.write_text(json.dumps(self.settings))
         command = [GAPLINE, "serve", "--config", config, "--state-dir", self.state_dir]
         command += [word for name, at in self.addresses.items() for word in (f"--{name}", at)]
-        command += self.flags if "--to" in self.flags else ["--to", self.output, *self.flags]
+        command += self.flags
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 list(map(str, command)),

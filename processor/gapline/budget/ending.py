@@ -99,6 +99,9 @@ def _push_out_oldest(ledger: Ledger) -> None:
     for span in run.held:
         if excess <= 0:
             break
+        if span.slots > excess and span.slots - excess > _priority_events(ledger, span):
+            run.held_slots -= ledger.trim(span, excess)  # It can stay, with fewer events.
+            break
         pushed += 1
         run.held_slots -= span.slots
         lineage = lineages[span.trace_id]

@@ -1,0 +1,75 @@
+# Every setting, at its default. Those without a default are commented out, with an example.
+# ${env:NAME} and ${env:NAME:-fallback} are replaced in values. Flags beat this file.
+# Durations: 500ms, 30s, 5m, 1h30m. Sizes: 4MiB, 5MB. See docs/settings.md.
+
+budget:                     # for each run
+  events: 512               # spans and span events that leave, one of them the receipt
+  # fragments: 256          # how many of those may be pieces of a stream
+  # reserve: 64             # held for the ending and for errors; by default at most half of events
+  # renewals: 3             # top-ups of the reserve for a run that goes on after an early settle
+  # bytes: 5MB              # ceiling on the encoded size; off unless set
+  overrides: []             # the first that matches wins, and inherits what it leaves unset
+  # - {service: "batch-*", scope: "*", events: 2048}
+  # - {service: checkout, exempt: true}
+
+rules:
+  default_fragments: true   # false replaces the built-in rules instead of extending them
+  fragments: []
+  # - {applies_to: events, name: "*.delta", scope: "my.agent*"}
+  default_keep: true
+  keep: []
+  # - {applies_to: spans, attribute: approval.state, value: denied}
+
+run:
+  attributes: []            # such as [session.id]: spans that carry one belong to that run
+  idle_timeout: 5m          # settle a run that has been silent this long
+  interim_after: 60s        # first receipt for a run that is still losing events; then doubling
+  max_runs: 100000          # live and settled
+  max_held_bytes: 64MiB     # endings held back, over all runs
+  max_link_bytes: 128MiB    # memory of parent links, over all traces
+  max_omitted_spans: 50000  # remembered per trace, for stand-ins
+
+conventions: []             # your own instrumentation's spellings; see docs/conventions.md
+
+# instance: gapline-a       # named in receipts; by default the host name and a random suffix
+# receipts: receipts.jsonl  # also write each receipt here
+dry_run: false              # forward everything unchanged, and only report what would be omitted
+drain_timeout: 20s          # at shutdown; what is undelivered by then stays in the spool
+
+receivers:
+  grpc: 127.0.0.1:4317      # or off
+  http: 127.0.0.1:4318
+  admin: 127.0.0.1:13133
+  # token: ${env:GAPLINE_TOKEN}
+  # tls:
+  #   cert_file: server.pem
+  #   key_file: server-key.pem
+  #   client_ca_file: ca.pem  # senders then need a certificate
+  max_request_bytes: 64MiB  # also after decompression
+  max_bytes_in_flight: 512MiB
+  max_requests_in_flight: 256
+  max_connections: 1024
+  read_timeout: 30s
+  idle_timeout: 120s
+
+export:                     # what is unset here comes from OTEL_EXPORTER_OTLP_*
+  # to: http://collector:4317
+  # protocol: grpc          # grpc, http/protobuf or http/json
+  format: otlp              # for a path: otlp, or events for a folder with a log for each run
+  headers: {}
+  # compression: gzip       # or none
+  # timeout: 10s            # for each attempt
+  # tls:
+  #   ca_file: ca.pem
+  #   cert_file: client.pem
+  #   key_file: client-key.pem
+  max_batch_bytes: 4MiB
+  retry:
+    initial_interval: 500ms
+    max_interval: 30s
+
+spool:
+  state_dir: gapline-state
+  max_bytes: 1GiB           # waiting for the back end; past it, senders are told to retry
+  sync_before_ack: false    # true: not even a power cut loses what was acknowledged
+  resend_window: 10m        # an identical request within this time is not taken twice

@@ -1,0 +1,10 @@
+# Phoenix stores span events but not their dropped count, so receipts are the only sign of a trim.
+# Over HTTP it takes protobuf alone; its gRPC port refuses more than 4 MiB a request.
+budget:
+  events: 2048
+  fragments: 256
+  reserve: 128
+export:
+  to: ${env:PHOENIX_COLLECTOR_ENDPOINT:-http://localhost:6006}/v1/traces
+  protocol: http/protobuf
+  # headers: {Authorization: "Bearer ${env:PHOENIX_API_KEY}"}

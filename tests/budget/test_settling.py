@@ -1,0 +1,125 @@
+"""When a run settles, what it says meanwhile, and how memory stays bounded."""
+
+from tests.support.promises import assert_accounted, by_trace, total
+from tests.support.traces import (
+    FRAGMENT,
+    REMOTE,
+    Harness,
+    is_stand_in,
+    numbers,
+    ordinals,
+    receipts,
+    span,
+    steps,
+)
+
+SMALL = {"events": 32, "fragments": 8, "reserve": 12}
+
+
+def triggers(spans):
+    return [note["trigger"] for note in receipts(spans)]
+
+
+def test_a_run_settles_at_the_end_of_the_request_that_brings_its_root():
+    left = Harness(budget=SMALL).send([*steps(2, 50), span(1), *steps(52, 3)])
+    assert numbers(left)[-4:] == [1, 52, 53, 54]
+    assert triggers(left) == ["root"]
+
+
+def test_a_remote_parent_settles_a_run_unless_another_parent_is_awaited():
+    alone, nested = Harness(budget=SMALL), Harness(budget=SMALL)
+    assert triggers(alone.send([*steps(2, 50), span(1, 900, flags=REMOTE)])) == ["root"]
+    assert triggers(nested.send([*steps(2, 50), span(60, 900, flags=REMOTE)])) == []
+    assert alone.left[-1].parent_span_id == (1).to_bytes(8)
+
+
+def test_a_silent_run_settles_after_the_idle_timeout():
+    harness = Harness(budget=SMALL)
+    harness.send(steps(2, 25))
+    assert harness.wait(299) == []
+    assert numbers(harness.wait(1)) == list(range(20, 27))
+    assert not receipts(harness.left)
+
+
+def test_interim_receipts_come_at_doubling_intervals_and_add_up():
+    harness, times, sent = Harness(budget=SMALL), [], []
+    for second in range(1, 431):
+        sent += (batch := steps(second * 50, 50))
+        harness.send(batch)
+        times += [second] * len(receipts(harness.wait(1)))
+    assert times == [60, 180, 420]
+    assert triggers(harness.finish()) == ["interim"] * 3 + ["shutdown"]
+    assert_accounted(sent, harness.left)
+
+
+def test_an_interim_receipt_does_not_put_off_the_idle_timeout():
+    harness = Harness(budget=SMALL)
+    harness.send(steps(2, 50))
+    harness.wait(30)
+    harness.send(steps(2, 5, trace=2))
+    assert triggers(harness.wait(30)) == ["interim"]
+    assert numbers(harness.wait(240))[-1] == 51
+
+
+def test_late_spans_draw_on_the_same_budget():
+    harness = Harness(budget=SMALL)
+    harness.send([*steps(2, 50), span(1)])
+    assert harness.send(steps(60, 5)) == []
+    (note,) = receipts(harness.wait(300))
+    assert (note["sequence"], note["omittedEvents"], note["reserveRenewals"]) == (2, 5, 0)
+
+
+def test_a_pause_does_not_cost_a_run_its_ending_but_renewals_run_out():
+    harness, endings = Harness(budget=SMALL | {"renewals": 2}), []
+    for first in (100, 200, 300, 400):
+        harness.send(steps(first, 50))
+        endings.append(first + 49 in numbers(harness.wait(300)))
+    assert endings == [True, True, True, False]
+    assert total(receipts(harness.left), "reserveRenewals") == 2
+
+
+def test_too_many_runs_evict_settled_ones_first_and_then_the_oldest_with_a_receipt():
+    harness = Harness(budget=SMALL, run={"max_runs": 2})
+    harness.send(steps(2, 50))
+    harness.send([span(1, trace=2)])
+    assert triggers(harness.send(steps(2, 1, trace=3))) == []
+    left = harness.send(steps(2, 1, trace=4))
+    assert (triggers(left), numbers(left)[-1]) == (["evicted"], 51)
+    assert len(harness.budget.runs) == 2
+
+
+def test_held_bytes_stay_within_their_bound():
+    harness = Harness(budget=SMALL, run={"max_held_bytes": 20_000})
+    runs = [steps(2, 50, trace=n, attributes={"text": "x" * 500}) for n in range(1, 9)]
+    for sent in runs:
+        harness.send(sent)
+        assert harness.budget.held_bytes <= 20_000
+    left = by_trace(harness.finish())
+    assert triggers(harness.left).count("evicted") == 6
+    for sent in runs:
+        assert_accounted(sent, left[sent[0].trace_id])
+
+
+def test_forgetting_links_settles_the_run_and_keeps_its_counts():
+    harness = Harness(budget=SMALL, run={"max_link_bytes": 20_000})
+    harness.send(steps(2, 60))
+    assert "evicted" in triggers(harness.send(steps(2, 60, trace=2)))
+    assert harness.budget.lineages.memory <= 20_000
+    harness.send([*steps(100, 60), span(1)])
+    left = by_trace(harness.finish())[(1).to_bytes(16)]
+    assert ordinals(left) == list(range(1, len(left) + 1))
+    assert len(numbers(left)) + total(receipts(left), "omittedEvents") == 121
+
+
+def test_a_failed_span_gets_a_receipt_of_its_own_and_a_stand_in_only_if_it_has_children():
+    harness = Harness(budget=SMALL)
+    child, parent, leaf, _ = harness.send(
+        [span(3, 2), span(2, 1, events=["note"]), span(4, 1, attributes=FRAGMENT), span(1)]
+    )
+    stand_in, receipt = harness.fail([parent, leaf])
+    assert (is_stand_in(stand_in), stand_in.span_id) == (True, child.parent_span_id)
+    (note,) = receipts([receipt])
+    assert note["reason"] == "export_failed"
+    assert (note["omittedFragmentEvents"], note["omittedOtherEvents"]) == (1, 2)
+    assert [is_stand_in(each) for each in harness.send([span(5, 4)])] == [False, True]
+    assert harness.fail([receipt, stand_in]) == []
