@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gapline.audit.model import Format, Run, Span
+from gapline.audit.model import Format, Run, Source, Span
 from gapline.budget.receipt import Reason
 
 Receipt = dict[str, Any]
@@ -55,6 +55,16 @@ def sum_receipts(receipts: Iterable[Receipt]) -> dict[str, dict[str, int | None]
 def may_cover_a_result(receipt: Receipt) -> bool:
     """A tool's result is never a fragment."""
     return 0 not in (receipt.get("omittedEvents"), receipt.get("omittedOtherEvents"))
+
+
+def sources_in_doubt(runs: Iterable[Run]) -> set[Source]:
+    """A receipt that names no run may belong to any run of its source."""
+    return {
+        source
+        for run in runs
+        if run.anonymous and any(map(may_cover_a_result, run.receipts))
+        for source in run.sources
+    }
 
 
 @dataclass(frozen=True, slots=True)

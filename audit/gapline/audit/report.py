@@ -6,6 +6,7 @@ from typing import Any
 
 from gapline.audit import gaps
 from gapline.audit.calls import Calls
+from gapline.audit.coverage.assess import Coverage
 from gapline.audit.model import Evidence, Run, Source
 from gapline.audit.order import Order, check_order, combine
 from gapline.audit.tree import Structure, check_structure
@@ -24,22 +25,18 @@ _GAP_COUNTS = ("dropped_events", "sdk_dropped_events", "sdk_dropped_attributes",
 
 
 def build_report(
-    evidence: Evidence, calls: Sequence[Calls], threshold: float, strict: bool
+    evidence: Evidence, calls: Sequence[Calls], coverage: Coverage, threshold: float, strict: bool
 ) -> Report:
     """`calls` and the report's `runs` both follow the order of `evidence.runs`."""
     runs, sources = evidence.runs, evidence.sources
-    # A receipt that names no run may belong to any run of its source.
-    doubted = {
-        source
-        for run in runs
-        if run.anonymous and any(map(gaps.may_cover_a_result, run.receipts))
-        for source in run.sources
-    }
+    doubted = gaps.sources_in_doubt(runs)
     checked = [
         _check_run(run, structure, its_calls, doubted, threshold, strict)
         for run, structure, its_calls in zip(runs, check_structure(runs), calls, strict=True)
     ]
     rows = [row for row, _ in checked]
+    for row, covered in zip(rows, coverage.runs, strict=True):
+        row["coverage"] = covered.as_json()
     report: Report = {
         "verdict": None,
         "failed": [],
@@ -59,6 +56,7 @@ def build_report(
             **{key: gaps.total(row["gaps"][key] for row in rows) for key in _GAP_COUNTS},
             "runs_with_several_budgets": sum(row["gaps"]["budgets"] > 1 for row in rows),
         },
+        "coverage": coverage.as_json(),
         "sources": [_source_row(source) for source in sources],
         "unusable_sources": [source.name for source in sources if _is_wrong_file(source)],
         "runs": rows,

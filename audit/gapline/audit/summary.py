@@ -1,12 +1,22 @@
 """The report in a few lines, for a terminal."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from gapline.audit.coverage.answers import counted
+from gapline.audit.coverage.assess import QUESTIONS
 from gapline.audit.report import Report
 
 _EXAMPLES = 3
 _RUN_ROWS = 10
+_WIDTH = 88
+_TOTALS = {
+    "model_turns": "model turns",
+    "tool_calls_proposed": "calls proposed",
+    "tools_executed": "tools executed",
+    "tool_errors": "tool errors",
+}
 _FINDINGS = {
     "orphan_spans": ("orphan span", "parent not found"),
     "unclosed_spans": ("unclosed span", "started, never ended"),
@@ -24,6 +34,7 @@ def summarise(report: Report) -> str:
         "Order": _order(report),
         "Structure": _structure(report),
         "Gaps": _gaps(report),
+        "Coverage": _coverage(report),
         "Runs": _runs(report["runs"]),
     }
     verdict = report["verdict"].capitalize()
@@ -40,9 +51,7 @@ def printable(text: str) -> str:
 
 
 def _count(number: int | None, noun: str) -> str:
-    if number is None:
-        return f"an unknown number of {noun}s"
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"an unknown number of {noun}s" if number is None else counted(number, noun)
 
 
 def _some(examples: Sequence[str]) -> str:
@@ -147,6 +156,28 @@ def _range(hole: Report) -> str:
     return (
         str(hole["first"]) if hole["first"] == hole["last"] else f"{hole['first']}-{hole['last']}"
     )
+
+
+def _coverage(report: Report) -> Iterator[str]:
+    coverage = report["coverage"]
+    yield ", ".join(f"{label} {_total(coverage, key)}" for key, label in _TOTALS.items())
+    rows = [row["coverage"] for row in report["runs"]]
+    for question, title in QUESTIONS.items():
+        if len(rows) == 1:
+            answer = f"{rows[0][question]['status']}. {rows[0][question]['reason']}"
+        else:
+            runs = coverage["runs_by_answer"][question].items()
+            answer = ", ".join(f"{status} in {counted(count, 'run')}" for status, count in runs)
+        yield from textwrap.wrap(f"{title.lower()}: {answer}", _WIDTH, subsequent_indent="  ")
+    if strays := coverage["records_without_run"]:
+        yield f"{counted(len(strays), 'record')} of runs that are not here"
+
+
+def _total(coverage: Report, key: str) -> str:
+    if coverage[key] is not None:
+        omitted = coverage["receipted"].get(key)
+        return f"{coverage[key]:,} (and {omitted:,} omitted)" if omitted else f"{coverage[key]:,}"
+    return f"at least {coverage['at_least'][key]:,}" if key in coverage["at_least"] else "unknown"
 
 
 def _runs(rows: Sequence[Report]) -> Iterator[str]:

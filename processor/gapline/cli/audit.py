@@ -10,13 +10,17 @@ import click
 from gapline.audit import DEFAULT_THRESHOLD, DEFAULT_TRACE_LIMIT
 from gapline.errors import BadInputError
 
-_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command("audit")
 @click.argument("files", nargs=-1, metavar="[FILE]...")
-@click.option("--out", type=_OUTPUT, help="Write the JSON report here.")
-@click.option("--canonical", type=_OUTPUT, help="Write the events here, in a deterministic order.")
+@click.option("--out", type=_FILE, help="Write the JSON report here.")
+@click.option("--canonical", type=_FILE, help="Write the events here, in a deterministic order.")
+@click.option("--html", type=_FILE, help="Write the report here as one self-contained page.")
+@click.option("--show-content", is_flag=True, help="Put excerpts of prompts and results in it.")
+@click.option("--records", type=_FILE, help="What the owning systems know, as CSV or JSON lines.")
+@click.option("--config", type=_FILE, help="YAML settings with more conventions.")
 @click.option("--strict", is_flag=True, help="Also fail on any gap, bad line or unread input.")
 @click.option(
     "--threshold",
@@ -43,12 +47,16 @@ def command(
     files: tuple[str, ...],
     out: Path | None,
     canonical: Path | None,
+    html: Path | None,
+    show_content: bool,
+    records: Path | None,
+    config: Path | None,
     strict: bool,
     threshold: float,
     jaeger: str | None,
     **query: Any,
 ) -> None:
-    """Say whether the order and structure of traces are sound.
+    """Say whether traces are sound, and what they cover.
 
     FILE is a file, a folder, or - for standard input. The report is JSON, or a summary on a
     terminal. Exits 1 if a trace is unsound and 2 if the input is unusable.
@@ -64,8 +72,13 @@ def command(
         if sys.stdin.isatty():
             raise click.UsageError("Give a file or a folder, or pipe a trace in.")
         files = ("-",)
-    if out and canonical and out.resolve() == canonical.resolve():
-        raise click.UsageError("--out and --canonical need different files.")
+    outputs = [path.resolve() for path in (out, canonical, html) if path]
+    if len(set(outputs)) < len(outputs):
+        raise click.UsageError("--out, --canonical and --html need different files.")
+    if show_content and not html:
+        raise click.UsageError(
+            "--show-content needs --html FILE. The JSON report holds no content."
+        )
 
     report = audit(
         files,
@@ -73,10 +86,14 @@ def command(
         threshold=threshold,
         strict=strict,
         canonical=canonical,
+        records=records,
+        html=html,
+        show_content=show_content,
+        config=config,
     )
     if out is not None:
         used = [source["name"] for source in report["sources"] if source["format"]]
-        refuse_to_overwrite(out, [*files, *used])
+        refuse_to_overwrite(out, [*files, *used, *filter(None, (records, config))])
         write_file(out, [_as_json(report)])
     if sys.stdout.isatty():
         click.echo(summarise(report))

@@ -133,6 +133,7 @@ ROWS: dict[str, list[dict[str, Any]]] = {
             },
             "input": ["gen_ai.input.messages", "gen_ai.prompt"],
             "output": ["gen_ai.output.messages", "gen_ai.completion"],
+            "finish_reason": "gen_ai.response.finish_reasons",
             "input_tokens": ["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"],
             "output_tokens": ["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"],
         },
@@ -157,6 +158,7 @@ ROWS: dict[str, list[dict[str, Any]]] = {
             "when": {"openinference.span.kind": "LLM"},
             "input": ["input.value", "llm.input_messages.*", "llm.prompts", "llm.prompts.*"],
             "output": ["output.value", "llm.output_messages.*", "llm.choices.*"],
+            "finish_reason": "llm.finish_reason",
             "input_tokens": [
                 "llm.token_count.prompt",
                 "output.value#usage.prompt_tokens",
@@ -194,6 +196,7 @@ ROWS: dict[str, list[dict[str, Any]]] = {
             "when": {"llm.request.type": ["chat", "completion", "acompletion"]},
             "input": "gen_ai.prompt.*",
             "output": ["gen_ai.completion.*", "llm.completions.*"],
+            "finish_reason": "gen_ai.completion.0.finish_reason",
             "input_tokens": "llm.usage.prompt_tokens",
             "output_tokens": "llm.usage.completion_tokens",
         },

@@ -43,6 +43,7 @@ class Row:
         self.input = gather("input")
         self.output = gather("output")
         self.proposals = gather("proposals")
+        self.finish_reason = gather("finish_reason")
         self.input_tokens = gather("input_tokens")
         self.output_tokens = gather("output_tokens")
         self.id = gather("id")
@@ -125,6 +126,7 @@ class ConventionTable:
         self._spans = _Index(pair for pair in rows if pair[0].applies_to != "events")
         self._events = _Index(pair for pair in rows if pair[0].applies_to != "spans")
 
+        self.event_names = frozenset(name for c in conventions for name in c.names)
         weighty = [c for c in conventions if c.role in _CALL_ROLES | _TOKEN_ROLES]
         self.marker_keys = frozenset({EVENT_NAME, *(next(iter(c.when)) for c in weighty if c.when)})
         self.marker_names = frozenset(name for c in weighty if not c.when for name in c.names)

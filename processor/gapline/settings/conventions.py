@@ -52,7 +52,7 @@ class Convention(Section):
 
     applies_to: Literal["spans", "events", "both"] = "both"
     names: Texts = ()
-    when: dict[str, Texts] = {}  # noqa: RUF012 (pydantic copies defaults)
+    when: dict[str, Texts] = {}
     unless: Texts = ()
 
     input: Texts = ()
@@ -65,7 +65,7 @@ class Convention(Section):
     tool_name: Texts = ()
     version: Texts = ()
     digest: Texts = ()
-    error_when: dict[str, str] = {}  # noqa: RUF012
+    error_when: dict[str, str] = {}
     marks_errors: bool = True
 
     @field_validator("error_when", mode="before")

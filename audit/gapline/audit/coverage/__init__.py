@@ -1,0 +1,1 @@
+"""Coverage: five separate answers to "what exactly is complete?" for each run."""

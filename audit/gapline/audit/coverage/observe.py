@@ -1,0 +1,283 @@
+"""One pass over a run's spans and log records, asking the table of conventions what each is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gapline.audit.coverage.content import Content, best, excerpt, state_of
+from gapline.audit.coverage.losses import Losses
+from gapline.audit.coverage.messages import Payload, Proposal, payloads, tool_traffic
+from gapline.audit.coverage.observations import Fact, Observations, Side, Sighting, Tokens, Turn
+from gapline.audit.model import LogRecord, Run, Span, SpanDetail
+from gapline.conventions.places import Attributes, first_count, first_text, unpack
+from gapline.conventions.table import STAGES, ConventionTable, Row
+from gapline.marks import FACT_KINDS
+
+_STATUS_ERROR = 2
+# An SDK drops a span's events only past this many. With fewer left, gapline trimmed them.
+_SDK_EVENT_LIMIT = 128
+
+SpanKey = tuple[str | None, str | None]
+
+
+class Note(NamedTuple):
+    """A span event, log record or line of an event log that some row matched."""
+
+    row: Row
+    attributes: Attributes
+    is_span_event: bool = False
+
+
+class Observer:
+    def __init__(self, table: ConventionTable, losses: Losses, with_content: bool) -> None:
+        self._table = table
+        self._losses = losses
+        self._with_content = with_content
+        self._steps: dict[SpanKey, Row] = {}
+        self._tools: dict[SpanKey, Sighting] = {}
+        self._content_in_events = False
+        self.seen = Observations()
+
+    def read_spans(self, run: Run) -> None:
+        logs: dict[SpanKey, list[Note]] = defaultdict(list)
+        for record in run.logs:
+            if note := self._log_note(record):
+                logs[record.trace_id, record.span_id].append(note)
+        for span in run.spans:
+            if span.receipt is None and not span.stand_in:
+                self._read_span(span, logs.pop(_key(span), []))
+        for (_, span_id), notes in logs.items():
+            for note in notes:
+                self.read_mark(note, span_id)
+        self._merge_nested_tools()
+        self._merge_nested_turns()
+        self._borrow_from_steps({_key(span): span for span in run.spans})
+        if any(turn.proposals for turn in self.seen.turns):
+            self.seen.recorded_stages.add("proposal")
+
+    def read_mark(self, note: Note, span_id: str | None, failed: bool = False) -> None:
+        row, attributes = note.row, note.attributes
+        if row.role in FACT_KINDS:
+            if fact_id := first_text(row.id, attributes):
+                version = first_text(row.version, attributes)
+                digest = first_text(row.digest, attributes)
+                self.seen.facts.append(Fact(row.role, fact_id, version, digest))
+        elif row.role in STAGES:
+            call_id = first_text(row.id, attributes)
+            sighting = Sighting(row.role, call_id, first_text(row.tool_name, attributes), span_id)
+            if row.role == "result":
+                self._read_outcome(sighting, row, attributes, [], failed)
+            # A fragment that names no call may as well be a piece of the model's prose.
+            if call_id or row.role != "fragment":
+                self.seen.sightings.append(sighting)
+                self.seen.recorded_stages.add(row.role)
+                self.seen.marks_proposals |= row.role == "proposal"
+        else:
+            return
+        self.seen.conventions.add(row.name)
+
+    def _log_note(self, record: LogRecord) -> Note | None:
+        detail = record.detail()
+        body = unpack(detail.body)
+        attributes = {**body, **detail.attributes} if isinstance(body, dict) else detail.attributes
+        row = self._table.match_event(record.event_name, attributes)
+        return Note(row, attributes) if row else None
+
+    def _read_span(self, span: Span, logged: list[Note]) -> None:
+        detail = span.detail()
+        attributes = detail.attributes
+        failed = _is_error(span, detail)
+        if failed:
+            self.seen.error_spans.add(span)
+        notes = [
+            Note(event_row, event.attributes, is_span_event=True)
+            for event in detail.events
+            if (event_row := self._table.match_event(event.name, event.attributes))
+        ] + logged
+
+        if row := self._table.match_span(span.name, attributes):
+            contents = [note for note in notes if note.row.role == "content"]
+            if row.role == "model":
+                self._read_turn(span, row, attributes, contents, failed)
+            elif row.role == "tool":
+                self._read_tool(span, row, attributes, contents, failed)
+            elif row.role == "usage":
+                self.seen.usage.append(_tokens(row, attributes))
+            elif row.role == "step":
+                self._steps[_key(span)] = row
+            else:
+                self.read_mark(Note(row, attributes), span.span_id, failed)
+        for note in notes:
+            self.read_mark(note, span.span_id)
+
+    def _read_turn(
+        self, span: Span, row: Row, attributes: Attributes, contents: list[Note], failed: bool
+    ) -> None:
+        inputs = payloads(row.input, attributes)
+        outputs = payloads(row.output, attributes)
+        turn = Turn(span, failed, _tokens(row, attributes))
+        turn.input = self._side(inputs, bool(span.dropped_attributes))
+        turn.output = self._side(outputs, bool(span.dropped_attributes))
+
+        noted_inputs = [p for note in contents for p in payloads(note.row.input, note.attributes)]
+        noted_outputs = [p for note in contents for p in payloads(note.row.output, note.attributes)]
+        input_notes, output_notes = self._side(noted_inputs), self._side(noted_outputs)
+        in_events = any(note.is_span_event for note in contents)
+        self._content_in_events |= in_events
+        if span.dropped_events and (in_events or (self._content_in_events and not contents)):
+            # The prompt takes one event a message, so any dropped event may be part of it.
+            input_notes.state = self._event_loss(span)
+            output_notes.state = best([output_notes.state, self._event_loss(span)])
+        turn.input, turn.output = (
+            _better(turn.input, input_notes),
+            _better(turn.output, output_notes),
+        )
+
+        turn.proposals = _proposals(outputs + noted_outputs, turn.output.state)
+        reasons = (place.read(attributes) for place in row.finish_reason)
+        if not turn.proposals and any("tool" in str(reason).lower() for reason in reasons):
+            turn.proposals = None
+
+        for payload in inputs + noted_inputs:
+            history = tool_traffic(payload.value)
+            self.seen.proposed_in_history.update(call.id for call in history.proposals if call.id)
+            self.seen.answered_in_history.update(history.result_ids)
+        self.seen.answered_in_history.update(
+            call_id for note in contents if (call_id := first_text(note.row.id, note.attributes))
+        )
+        self.seen.turns.append(turn)
+        self.seen.conventions.add(row.name)
+
+    def _side(self, found: list[Payload], attributes_dropped: bool = False) -> Side:
+        text = excerpt(found[::-1]) if self._with_content else None
+        return Side(state_of(found, attributes_dropped), text)
+
+    def _event_loss(self, span: Span) -> Content:
+        trimmed = self._losses.by_budget and span.event_count < _SDK_EVENT_LIMIT
+        return Content.OMITTED if trimmed else Content.CUT_BY_EVENT_LIMIT
+
+    def _read_tool(
+        self, span: Span, row: Row, attributes: Attributes, contents: list[Note], failed: bool
+    ) -> None:
+        tool = first_text(row.tool_name, attributes) or span.name.removeprefix("execute_tool ")
+        sighting = Sighting("dispatch", first_text(row.id, attributes), tool, span.span_id, span)
+        self._read_outcome(sighting, row, attributes, contents, failed)
+        self._tools[_key(span)] = sighting
+        self.seen.recorded_stages.add("dispatch")
+        if sighting.has_output and not sighting.failed:
+            self.seen.recorded_stages.add("result")
+        self.seen.sightings.append(sighting)
+        self.seen.conventions.add(row.name)
+
+    def _read_outcome(
+        self,
+        sighting: Sighting,
+        row: Row,
+        attributes: Attributes,
+        contents: list[Note],
+        failed: bool,
+    ) -> None:
+        outputs = payloads(row.output, attributes)
+        outputs += (p for note in contents for p in payloads(note.row.output, note.attributes))
+        sighting.has_output = bool(outputs)
+        if failed or "error.type" in attributes or row.says_failed(attributes):
+            sighting.failed = True
+        elif row.marks_errors or outputs:
+            sighting.failed = False
+        if self._with_content:
+            sighting.excerpt = excerpt(outputs)
+
+    def _merge_nested_tools(self) -> None:
+        """A framework's tool span and its transport's (MCP, say) are one execution."""
+        merged = set()
+        for inner in self._tools.values():  # children arrive first, so evidence moves upwards
+            assert inner.tool_span is not None
+            outer = self._tools.get(_parent_key(inner.tool_span))
+            if outer is None or outer is inner or outer in merged:
+                continue
+            both_named = inner.call_id and outer.call_id
+            if inner.call_id == outer.call_id if both_named else inner.tool == outer.tool:
+                outer.call_id = outer.call_id or inner.call_id
+                outer.has_output |= inner.has_output
+                outer.failed = inner.failed or outer.failed
+                merged.add(inner)
+        self.seen.sightings = [each for each in self.seen.sightings if each not in merged]
+
+    def _merge_nested_turns(self) -> None:
+        """A model span directly around another is a second instrumentation of the same turn."""
+        turns = {_key(turn.span): turn for turn in self.seen.turns}
+        children = Counter(_parent_key(turn.span) for turn in self.seen.turns)
+        for turn in reversed(self.seen.turns):  # parents first, so evidence moves downwards
+            parent = _parent_key(turn.span)
+            if (outer := turns.get(parent)) and children[parent] == 1:
+                turn.input = _better(turn.input, outer.input)
+                turn.output = _better(turn.output, outer.output)
+                turn.proposals = turn.proposals or outer.proposals or turn.proposals
+                if turn.tokens == (None, None):
+                    turn.tokens = outer.tokens
+        innermost = [turn for turn in self.seen.turns if _key(turn.span) not in children]
+        self.seen.wrapping_model_spans = len(self.seen.turns) - len(innermost)
+        self.seen.turns = innermost
+
+    def _borrow_from_steps(self, spans: dict[SpanKey, Span]) -> None:
+        """Look for an unread turn's output, or at least its calls, on the step around it."""
+        children = Counter(_parent_key(turn.span) for turn in self.seen.turns)
+        steps_hold_output = any(row.output for row in self._steps.values())
+        for turn in self.seen.turns:
+            key = _parent_key(turn.span)
+            if turn.proposals is not None or children[key] > 1:
+                continue
+            step, row = spans.get(key), self._steps.get(key)
+            if step and row:
+                attributes = step.detail().attributes
+                outputs = payloads(row.output, attributes)
+                turn.output = _better(turn.output, self._side(outputs))
+                turn.proposals = _proposals(outputs, turn.output.state)
+                if turn.proposals is None:
+                    turn.proposals = _open_calls(payloads(row.proposals, attributes))
+            elif steps_hold_output and (step is None or step.stand_in):
+                lost = Content.OMITTED if step else Content.NEVER_ARRIVED
+                turn.output = _better(turn.output, Side(lost))
+
+
+def _key(span: Span) -> SpanKey:
+    return span.trace_id, span.span_id
+
+
+def _parent_key(span: Span) -> SpanKey:
+    return span.trace_id, span.parent_id
+
+
+def _is_error(span: Span, detail: SpanDetail) -> bool:
+    return (
+        span.status == _STATUS_ERROR
+        or "error.type" in detail.attributes
+        or any(event.name == "exception" for event in detail.events)
+    )
+
+
+def _tokens(row: Row, attributes: Attributes) -> Tokens:
+    return first_count(row.input_tokens, attributes), first_count(row.output_tokens, attributes)
+
+
+def _better(one: Side, other: Side) -> Side:
+    return one if best([one.state, other.state]) is one.state else other
+
+
+def _proposals(outputs: list[Payload], state: Content) -> list[Proposal] | None:
+    """The calls in an output. Its places repeat each other, so the fullest one counts."""
+    fullest = max((tool_traffic(p.value).proposals for p in outputs), key=len, default=[])
+    # With content switched off, some instrumentations still record the shape of the messages.
+    has_shape = state is Content.NEVER_RECORDED and any(
+        isinstance(p.value, dict | list) and p.value for p in outputs
+    )
+    return fullest if fullest or has_shape or state is Content.RETAINED else None
+
+
+def _open_calls(found: Iterable[Payload]) -> list[Proposal] | None:
+    """The unanswered calls in a step's state, which may hold the whole conversation."""
+    for payload in found:
+        if isinstance(payload.value, dict | list):
+            proposals, answered = tool_traffic(payload.value)
+            return [call for call in proposals if call.id not in answered]
+    return None

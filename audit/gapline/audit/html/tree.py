@@ -1,0 +1,189 @@
+"""The span tree as rows: siblings in arrival order, gaps where they occurred, the rest folded."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from gapline.audit.coverage.assess import RunCoverage
+from gapline.audit.html.gaps import Gap, drawn_spans
+from gapline.audit.inversions import time_ranks
+from gapline.audit.model import Run
+from gapline.audit.times import UnknownTimeError, timeline
+from gapline.audit.tree import roots_and_depths
+
+_ALL_SHOWN_UP_TO = 60
+_ROWS_AROUND = 4
+_SHOWN_PER_MARK = 5
+_FEWEST_FOLDED = 4
+_MOST_FOLDED = 500
+# JavaScript SDKs round start times to the millisecond.
+_CLOCK_TOLERANCE_NANOS = 1_000_000
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    key: str
+    parent: str | None
+    span_id: str
+    name: str
+    arrival: int
+    start: int | None = None
+    end: int | None = None
+    role: str = ""
+    depth: int = 0
+    marks: dict[str, str] = field(default_factory=dict)  # kind -> explanation
+
+
+class Stretch(NamedTuple):
+    rows: list[Node | Gap]
+    folded: bool
+
+    @property
+    def marks(self) -> Counter[str]:
+        return Counter(mark for row in self.rows if isinstance(row, Node) for mark in row.marks)
+
+
+def nodes_of(coverage: RunCoverage, order_is_known: bool) -> list[Node]:
+    """In arrival order."""
+    if coverage.run.spans:
+        return _span_nodes(coverage, order_is_known)
+    return _event_nodes(coverage.run)
+
+
+def _span_nodes(coverage: RunCoverage, order_is_known: bool) -> list[Node]:
+    seen = coverage.seen
+    roles = {turn.span: "model" for turn in seen.turns}
+    roles.update((each.tool_span, "tool") for each in seen.sightings if each.tool_span)
+    known = {(span.trace_id, span.span_id): span for span in coverage.run.spans}
+    nodes = []
+    for arrival, span in enumerate(drawn_spans(coverage.run)):
+        parent_key = span.parent_id and f"{span.trace_id}/{span.parent_id}"
+        key = f"{span.trace_id}/{span.span_id}"
+        node = Node(key, parent_key, span.span_id, span.name, arrival, span.start, span.end)
+        node.role = roles.get(span, "")
+        if span in seen.error_spans:
+            node.marks["error"] = "This span reports an error."
+        if span.stand_in:
+            node.marks["stand-in"] = "The budget omitted this span. Only its name and times remain."
+        parent = known.get((span.trace_id, span.parent_id or ""))
+        if parent is None and span.parent_id and not span.parent_is_remote:
+            node.marks["no parent"] = f"Its parent {span.parent_id} is not in this run."
+        if parent and span.start and (parent.start or 0) - span.start > _CLOCK_TOLERANCE_NANOS:
+            node.marks["clock"] = "By its clock, it started before its parent."
+        if span.dropped_events:
+            node.marks["trimmed"] = f"{span.dropped_events:,} of its events were dropped."
+        elif span.dropped_attributes:
+            node.marks["trimmed"] = f"{span.dropped_attributes:,} of its attributes were dropped."
+        nodes.append(node)
+    if order_is_known:
+        timed = [node for node in nodes if node.end is not None and "stand-in" not in node.marks]
+        for index in _out_of_order([node.end or 0 for node in timed]):
+            timed[index].marks["clock"] = "Its end time contradicts the order of arrival."
+    return nodes
+
+
+def _event_nodes(run: Run) -> list[Node]:
+    nodes: dict[str, Node] = {}
+    owners = []
+    for arrival, event in enumerate(run.events):
+        key = f"{event.trace_id}/{event.span_id}"
+        node = nodes.get(key) or Node(key, None, event.span_id, event.span_id, arrival)
+        nodes[key] = node
+        owners.append(node)
+        if event.parent_span_id and node.parent is None:
+            node.parent = f"{event.trace_id}/{event.parent_span_id}"
+        if event.event == "tool_call":
+            node.role, node.name = "tool", f"{event.span_id} {event.tool or ''}"
+        if event.ok is False:
+            node.marks["error"] = "A tool result in this span reports a failure."
+    for node in nodes.values():
+        if node.parent and node.parent not in nodes:
+            node.marks["no parent"] = "Its parent is not in this run."
+    with suppress(UnknownTimeError):
+        line = timeline([event.ts for event in run.events])
+        for arrival, node in enumerate(owners):
+            node.end = int(line.nanos(arrival))
+            node.start = node.start or node.end
+        for arrival in _out_of_order(time_ranks(line).tolist()):
+            owners[arrival].marks["clock"] = "One of its times contradicts the order of arrival."
+    return list(nodes.values())
+
+
+def _out_of_order(times: Sequence[int]) -> set[int]:
+    """The fewest items without which the times never step back."""
+    tails: list[int] = []
+    previous: list[int | None] = []
+    for index, time in enumerate(times):
+        length = bisect_right(tails, time, key=times.__getitem__)
+        previous.append(tails[length - 1] if length else None)
+        tails[length : length + 1] = [index]
+    contradicting = set(range(len(times)))
+    kept = tails[-1] if tails else None
+    while kept is not None:
+        contradicting.remove(kept)
+        kept = previous[kept]
+    return contradicting
+
+
+def lay_out(nodes: list[Node], gaps: list[Gap]) -> list[Stretch]:
+    ordered = _depth_first(nodes)
+    gaps_above: dict[int, list[Gap]] = defaultdict(list)
+    arrivals = np.array([node.arrival for node in ordered])
+    for gap in gaps:
+        # Tree order is not arrival order: a gap goes where the fewest rows are on its wrong side.
+        earlier_less_later = np.append(0, np.where(arrivals < gap.after, 1, -1)).cumsum()
+        gaps_above[int(earlier_less_later.argmax())].append(gap)
+    rows: list[Node | Gap] = []
+    for position, node in enumerate(ordered):
+        rows += (*gaps_above.get(position, ()), node)
+    rows += gaps_above[len(ordered)]
+    return list(_fold(rows))
+
+
+def _depth_first(nodes: list[Node]) -> list[Node]:
+    """A span is sent when it ends, so siblings go by the first arrival from under each."""
+    by_key = {node.key: node for node in nodes}
+    places = roots_and_depths({node.key: node.parent for node in nodes})
+    children: dict[Node | None, list[Node]] = defaultdict(list)
+    placed: set[Node] = set()
+    for arrived in nodes:
+        node: Node | None = arrived
+        while node is not None and node not in placed:
+            placed.add(node)
+            node.depth = places[node.key][1]
+            parent = by_key.get(node.parent or "") if node.depth else None
+            children[parent].append(node)
+            node = parent
+    ordered = []
+    pending = children[None][::-1]
+    while pending:
+        ordered.append(pending.pop())
+        pending += reversed(children.get(ordered[-1], ()))
+    return ordered
+
+
+def _fold(rows: list[Node | Gap]) -> Iterator[Stretch]:
+    if len(rows) <= _ALL_SHOWN_UP_TO:
+        yield Stretch(rows, folded=False)
+        return
+    shown = {*range(2 * _ROWS_AROUND), *range(len(rows) - _ROWS_AROUND, len(rows))}
+    marks: Counter[str] = Counter()
+    for position, row in enumerate(rows):
+        if isinstance(row, Gap):
+            shown.update(range(position - _ROWS_AROUND, position + _ROWS_AROUND + 1))
+            continue
+        for mark in row.marks.keys() - {"trimmed"}:
+            marks[mark] += 1
+            if marks[mark] <= _SHOWN_PER_MARK:
+                shown.add(position)
+    for is_shown, positions in groupby(range(len(rows)), key=shown.__contains__):
+        stretch = [rows[position] for position in positions]
+        for start in range(0, len(stretch), _MOST_FOLDED):
+            part = stretch[start : start + _MOST_FOLDED]
+            yield Stretch(part, folded=not is_shown and len(part) >= _FEWEST_FOLDED)

@@ -1,0 +1,137 @@
+import json
+
+import pytest
+
+from gapline.audit import audit
+from tests.support.agent_runs import (
+    ROOT,
+    conversation,
+    coverage_of,
+    messages,
+    root,
+    text,
+    tool,
+    turn,
+    write_run,
+)
+from tests.support.traces import span
+
+OUTPUT = "gen_ai.output.messages"
+
+
+@pytest.mark.parametrize(
+    ("output", "dropped_attributes", "state"),
+    [
+        (messages(text("done")), 0, "retained"),
+        (messages(text("done")), 9, "retained"),
+        (None, 9, "cut_by_attribute_limit"),
+        (None, 0, "never_recorded"),
+        ("__REDACTED__", 0, "never_recorded"),
+        (messages({"type": "text"}), 0, "never_recorded"),
+        (messages(text("a long answer"))[:50], 0, "shortened_at_source"),
+    ],
+)
+def test_content_that_was_cut_is_told_from_content_never_recorded(
+    tmp_path, output, dropped_attributes, state
+):
+    one = turn(1, attributes={OUTPUT: output}, dropped_attributes_count=dropped_attributes)
+    answer = coverage_of(write_run(tmp_path, [one, root()]))["model_content"]
+    assert answer["output"] == {state: 1}
+    assert answer["status"] == ("evidenced" if state == "retained" else "partial")
+
+
+def test_content_cut_by_the_byte_budget_says_so(tmp_path):
+    long = {OUTPUT: messages(text("word " * 4000))}
+    spans = [*(turn(n, attributes=long) for n in (1, 2, 3)), root()]
+    answer = coverage_of(write_run(tmp_path, spans, budget={"bytes": "48KiB"}))["model_content"]
+    assert answer["output"].keys() == {"retained", "cut_by_byte_limit"}
+
+
+def test_omitted_turns_make_the_answer_partial_though_every_kept_turn_is_whole(tmp_path):
+    path = write_run(tmp_path, [*conversation(20), root()], budget={"events": 12, "reserve": 3})
+    coverage = coverage_of(path)
+    answer = coverage["model_content"]
+    assert answer["status"] == "partial"
+    assert answer["turns"] == answer["turns_with_input_and_output"] == 20 - answer["omitted_turns"]
+    assert coverage["input_tokens"] + coverage["receipted"]["input_tokens"] == 200
+
+
+def test_a_run_that_lacks_its_top_span_may_have_more_turns(tmp_path):
+    answer = coverage_of(write_run(tmp_path, [turn(1)]))["model_content"]
+    assert answer["status"] == "partial"
+    assert "top span never arrived" in answer["reason"]
+
+
+def test_a_turn_that_two_instrumentations_record_counts_once(tmp_path):
+    inner = turn(1, parent=2, attributes={OUTPUT: None})
+    coverage = coverage_of(write_run(tmp_path, [inner, turn(2, ("c1", "grep")), root()]))
+    assert (coverage["model_turns"], coverage["input_tokens"], coverage["tool_calls_proposed"]) == (
+        1,
+        10,
+        1,
+    )
+    assert coverage["model_content"]["status"] == "evidenced"
+
+
+def test_a_total_that_one_turn_could_understate_is_unknown_with_a_lower_bound(tmp_path):
+    silent = turn(3, attributes={OUTPUT: None, "gen_ai.usage.input_tokens": None})
+    coverage = coverage_of(
+        write_run(tmp_path, [turn(1, ("c1", "grep")), tool(2, "c1"), silent, root()])
+    )
+    assert coverage["tool_calls_proposed"] is coverage["input_tokens"] is None
+    assert coverage["at_least"] == {"tool_calls_proposed": 1, "input_tokens": 10}
+
+
+def test_an_output_that_leaves_out_its_calls_does_not_count_as_proposing_none(tmp_path):
+    one = turn(1, attributes={"gen_ai.response.finish_reasons": "tool_calls"})
+    assert coverage_of(write_run(tmp_path, [one, root()]))["tool_calls_proposed"] is None
+
+
+def test_turns_and_runs_are_counted_apart_and_other_traffic_adds_nothing(tmp_path):
+    spans = [turn(1), turn(2), root(), turn(1, trace=2), root(trace=2), span(1, trace=3)]
+    coverage = audit(write_run(tmp_path, spans))["coverage"]
+    assert (coverage["model_turns"], coverage["runs_with_model_turns"]) == (3, 2)
+    assert coverage["runs_by_answer"]["model_content"] == {"evidenced": 2, "unknown": 1}
+
+
+def test_a_trace_in_no_known_convention_has_no_totals(tmp_path):
+    coverage = audit(write_run(tmp_path, [span(1, ROOT), root()]))["coverage"]
+    assert coverage["model_turns"] is coverage["tools_executed"] is coverage["tool_errors"] is None
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        {"content": [{"type": "tool_use", "id": "c1", "name": "grep", "input": {}}]},
+        {"candidates": [{"content": {"parts": [{"functionCall": {"id": "c1", "name": "grep"}}]}}]},
+        {
+            "tools": [{"type": "function", "name": "offered"}],
+            "output": [{"type": "function_call", "id": "fc_9", "call_id": "c1", "name": "grep"}],
+        },
+        {
+            "gen_ai.completion.0.tool_calls.0.id": "c1",
+            "gen_ai.completion.0.tool_calls.0.name": "grep",
+            "gen_ai.completion.0.tool_calls.0.arguments": "{}",
+        },
+    ],
+    ids=["anthropic", "gemini", "openai responses", "flattened"],
+)
+def test_proposals_are_read_in_each_providers_shape(tmp_path, output):
+    flattened = "gen_ai.completion.0.tool_calls.0.id" in output
+    attributes = {OUTPUT: None, **output} if flattened else {OUTPUT: json.dumps(output)}
+    (call,) = coverage_of(write_run(tmp_path, [turn(1, attributes=attributes), root()]))[
+        "tool_protocol"
+    ]["calls"]
+    assert (call["id"], call["tool"]) == ("c1", "grep")
+
+
+def test_a_users_convention_serves_the_receipts_and_the_audit_alike(tmp_path):
+    row = {"role": "model", "when": {"acme.kind": "llm"}, "input_tokens": "acme.usage#prompt"}
+    config = tmp_path / "gapline.yaml"
+    config.write_text(json.dumps({"conventions": [row]}))
+    attributes = {"acme.kind": "llm", "acme.usage": '{"prompt": 5}'}
+    spans = [*(span(n, ROOT, attributes=attributes) for n in range(1, 21)), root()]
+    path = write_run(tmp_path, spans, budget={"events": 8, "reserve": 2}, conventions=[row])
+    coverage = coverage_of(path, config=config)
+    assert coverage["model_turns"] + coverage["receipted"]["model_turns"] == 20
+    assert coverage["input_tokens"] + coverage["receipted"]["input_tokens"] == 100
