@@ -21,7 +21,7 @@ interop: .venv/installed-test .venv/interop-tools $(NODE_APP)/node_modules build
 
 # CAPTURES=FOLDER adds the rows that replay captures. BENCH='--quick plain-grpc' picks
 # side-by-side rows and options, and leaves out the SDK's and the audit's benchmarks.
-BENCH_SCRIPTS := $(if $(BENCH),,$(wildcard benchmarks/sdk_*.py benchmarks/audit_*.py))
+BENCH_SCRIPTS := $(if $(BENCH),,benchmarks/sdk_overhead.py $(wildcard benchmarks/audit_*.py))
 
 bench: .venv/installed-test build/otelcol
 	$(BIN)/python -m benchmarks.side_by_side $(if $(CAPTURES),--captures '$(CAPTURES)') $(BENCH)

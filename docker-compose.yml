@@ -49,7 +49,7 @@ services:
       LISTEN_UI: 0.0.0.0:16686
       LISTEN_QUERY_GRPC: 127.0.0.1:16685
     volumes:
-      - ./config/jaeger.yaml:/etc/jaeger.yaml:ro
+      - ./config/jaeger/in-memory.yaml:/etc/jaeger.yaml:ro
     ports:
       - 127.0.0.1:16686:16686
 

@@ -68,7 +68,7 @@ class Peers(ExitStack):
         """`grpc` takes OTLP, and `http` is the UI and the query API."""
         grpc, ui = free_address(), free_address()
         program = self.start(
-            [programs.JAEGER, f"--config={CONFIG / 'jaeger.yaml'}"],
+            [programs.JAEGER, f"--config={CONFIG / 'jaeger/in-memory.yaml'}"],
             ready=lambda: programs.is_listening(grpc) and programs.is_listening(ui),
             variables={"LISTEN_GRPC": grpc, "LISTEN_UI": ui, "LISTEN_QUERY_GRPC": free_address()},
         )
