@@ -21,13 +21,15 @@ interop: .venv/installed-test .venv/interop-tools $(NODE_APP)/node_modules build
 
 # CAPTURES=FOLDER adds the rows that replay captures. BENCH='--quick plain-grpc' picks
 # side-by-side rows and options, and leaves out the SDK's and the audit's benchmarks.
-BENCH_SCRIPTS := $(if $(BENCH),,benchmarks/sdk_overhead.py $(wildcard benchmarks/audit_*.py))
-
 bench: .venv/installed-test build/otelcol
-	$(BIN)/python -m benchmarks.side_by_side $(if $(CAPTURES),--captures '$(CAPTURES)') $(BENCH)
-	@status=0; for script in $(BENCH_SCRIPTS); do \
-		printf '\n%s\n' $$script; $(BIN)/python $$script || status=1; \
-	done; exit $$status
+	$(BIN)/python -m benchmarks.side_by_side $(if $(CAPTURES),--captures $(CAPTURES)) $(BENCH)
+ifndef BENCH
+	$(BIN)/python -m benchmarks.sdk_overhead
+ifdef CAPTURES
+	$(BIN)/python -m benchmarks.audit_otlp $(foreach name,codex_cli pydantic_ai,$(CAPTURES)/$(name)-long.otlp.jsonl.gz)
+endif
+	$(BIN)/python -m benchmarks.audit_event_log
+endif
 
 collector: build/otelcol
 jaeger: build/jaeger

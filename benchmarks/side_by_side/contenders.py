@@ -13,6 +13,7 @@ import psutil
 from benchmarks.side_by_side.load import Senders
 from benchmarks.side_by_side.sink import Sink
 from tests.support import programs
+from tests.support.server import GAPLINE
 
 # Long enough that only what is held back until shutdown can still be missing.
 PATIENCE_SECONDS = 2
@@ -31,7 +32,7 @@ def gapline(row, address, destination, folder, settings=None):
         "--state-dir": folder / "state",
     } | ({"--config": settings.resolve()} if settings else {})
     return programs.Program(
-        [programs.GAPLINE, "serve", *(f"{flag}={value}" for flag, value in flags.items())],
+        [GAPLINE, "serve", *(f"{flag}={value}" for flag, value in flags.items())],
         log=folder / "log",
         ready=lambda: programs.answers_ok(f"http://{admin}/readyz"),
         variables={"OTEL_EXPORTER_OTLP_COMPRESSION": "gzip" if row.gzip_out else "none"},

@@ -14,7 +14,7 @@ from benchmarks.side_by_side.race import CHECKPOINT_SECONDS
 from benchmarks.side_by_side.rows import Row, within_budget
 from gapline.otlp.json import to_json
 from gapline.otlp.signals import Signal
-from tests.support.programs import GAPLINE
+from tests.support.server import GAPLINE
 
 OVER_GRPC = Row("footprint", spans_per_round=0, target=None)
 

@@ -19,7 +19,8 @@ from tests.support import programs
 from tests.support.backend import ACCEPT, UNAVAILABLE, Backend, always
 from tests.support.ledger import Delivery, by_trace
 from tests.support.peers import ask_jaeger
-from tests.support.programs import ROOT, answers_ok, environment, free_address, is_listening
+from tests.support.programs import ROOT, answers_ok, free_address, is_listening
+from tests.support.server import clean_environment
 
 pytestmark = pytest.mark.interop
 
@@ -54,7 +55,7 @@ class Network:
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    """The bin folder of a new environment, installed from only what the Dockerfile copies."""
+    """The bin folder of a new installed from only what the Dockerfile copies."""
     folder = tmp_path_factory.mktemp("image")
     source = folder / "source"
     source.mkdir()
@@ -111,7 +112,7 @@ def test_the_compose_stack_takes_the_demo_agents_run_to_jaeger(peers, services, 
             return all(map(is_listening, published))
 
         if name == "agent":
-            subprocess.run(command, env=environment(variables), cwd=tmp_path, check=True)
+            subprocess.run(command, env=clean_environment(**variables), cwd=tmp_path, check=True)
         else:
             ready = healthy if name == "gapline" else listening
             running.append(peers.start(command, ready=ready, variables=variables))
@@ -169,14 +170,14 @@ def test_the_sidecar_delivers_everything_between_the_agents_exit_and_its_own(
         ready=lambda: passes("startupProbe"),
         variables={v["name"]: network.localise(v["value"], "pod", {}) for v in sidecar["env"]},
     )
-    subprocess.run(command(agent), env=environment({}), cwd=tmp_path, check=True)
+    subprocess.run(command(agent), env=clean_environment(), cwd=tmp_path, check=True)
     assert passes("livenessProbe")
     back_end.rule = lambda _: UNAVAILABLE if passes("startupProbe") else ACCEPT
     gapline.stop(timeout=pod["terminationGracePeriodSeconds"])
 
     with Backend("http/protobuf") as direct:
         demo = [image / "gapline", "demo", f"--to={direct.url}"]
-        subprocess.run(demo, env=environment({}), cwd=tmp_path, check=True)
+        subprocess.run(demo, env=clean_environment(), cwd=tmp_path, check=True)
     delivered, unbudgeted = (
         sorted(Delivery(run).events_accounted for run in by_trace(each.spans()).values())
         for each in (back_end, direct)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.peers import stored_spans, tags
-from tests.support.programs import environment
+from tests.support.server import clean_environment
 
 pytestmark = pytest.mark.interop
 
@@ -24,7 +24,7 @@ def test_jaeger_shows_one_whole_tree_of_the_true_duration_with_its_receipt(peers
     jaeger = peers.jaeger()
     gapline = peers.gapline(jaeger.url("grpc"))
     command, protocol = AGENTS[language]
-    variables = environment({"OTEL_EXPORTER_OTLP_ENDPOINT": gapline.url(protocol)})
+    variables = clean_environment(OTEL_EXPORTER_OTLP_ENDPOINT=gapline.url(protocol))
 
     run = json.loads(subprocess.check_output(command, env=variables, timeout=120))
     gapline.program.stop()

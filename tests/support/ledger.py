@@ -9,7 +9,7 @@ from gapline.otlp.files import Source, read_requests
 from gapline.otlp.json import to_json
 from gapline.otlp.signals import Signal
 from tests.support import backend
-from tests.support.programs import GAPLINE
+from tests.support.server import GAPLINE
 
 
 def post(address, requests):

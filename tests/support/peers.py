@@ -13,6 +13,7 @@ import yaml
 
 from tests.support import programs
 from tests.support.programs import Program, free_address
+from tests.support.server import GAPLINE
 
 CONFIG = programs.ROOT / "config"
 
@@ -47,7 +48,7 @@ class Peers(ExitStack):
         grpc, http, admin = free_address(), free_address(), free_address()
         listeners = [f"--grpc={grpc}", f"--http={http}", f"--admin={admin}"]
         program = self.start(
-            [programs.GAPLINE, "serve", f"--to={to}", f"--protocol={protocol}", *listeners],
+            [GAPLINE, "serve", f"--to={to}", f"--protocol={protocol}", *listeners],
             ready=lambda: programs.answers_ok(f"http://{admin}/readyz"),
         )
         return Peer(program, grpc, http)
@@ -96,5 +97,5 @@ def tags(stored_span):
 
 def audit(*arguments):
     """The exit code and the report of `gapline audit`."""
-    done = subprocess.run([programs.GAPLINE, "audit", *arguments], stdout=subprocess.PIPE)
+    done = subprocess.run([GAPLINE, "audit", *arguments], stdout=subprocess.PIPE)
     return done.returncode, json.loads(done.stdout)

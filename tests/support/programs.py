@@ -1,18 +1,17 @@
 """Other programs as child processes on loopback, for the interop tests and the benchmarks."""
 
-import os
 import signal
 import socket
 import subprocess
-import sys
 import time
 import urllib.request
 from pathlib import Path
 
 import yaml
 
+from tests.support.server import clean_environment
+
 ROOT = Path(__file__).resolve().parents[2]
-GAPLINE = Path(sys.executable).with_name("gapline")
 COLLECTOR = ROOT / "build" / "otelcol"
 JAEGER = ROOT / "build" / "jaeger"
 
@@ -43,12 +42,6 @@ def answers_ok(url):
         return False
 
 
-def environment(variables):
-    """This process's environment, less any telemetry settings of whoever runs it."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OTEL_", "GAPLINE_"))}
-    return inherited | {name: str(value) for name, value in variables.items()}
-
-
 def own_metrics_at(address):
     """The flag that moves a Collector's or Jaeger's own metrics off their fixed port."""
     host, port = address.rsplit(":", 1)
@@ -61,7 +54,7 @@ class Program:
 
     def __init__(self, command, *, log, ready, variables=None):
         self._command = [str(word) for word in command]
-        self._environment = environment(variables or {})
+        self._environment = clean_environment(**variables or {})
         self._ready = ready
         self.log = log
 
