@@ -37,10 +37,10 @@ def export(folder, requests):
     return folder
 
 
-def findings(path):
+def findings(path, apart_from=()):
     report = audit(path)
     rows = sorted(report["runs"], key=lambda row: row["run"])
-    return [{key: row[key] for key in row.keys() - {"sources", "coverage"}} for row in rows]
+    return [{key: row[key] for key in row.keys() - {"sources", *apart_from}} for row in rows]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,8 @@ def test_a_run_id_never_becomes_a_path(tmp_path):
 
 def test_a_write_torn_by_a_crash_shows_until_it_is_sent_again(tmp_path):
     log = export(tmp_path, [request(RUN)]) / f"{trace_id(1)}.jsonl"
-    whole = findings(log)
+    # The torn line stays in the file, and coverage goes on saying so.
+    whole = findings(log, apart_from=["coverage"])
     torn = log.read_bytes().partition(b"tool_result")[0]
     log.write_bytes(torn)
     report = audit(log)
@@ -94,7 +95,7 @@ def test_a_write_torn_by_a_crash_shows_until_it_is_sent_again(tmp_path):
 
     export(tmp_path, [request(RUN)])
     assert log.read_bytes().startswith(torn)
-    assert findings(log) == whole
+    assert findings(log, apart_from=["coverage"]) == whole
 
 
 def test_a_request_that_fails_leaves_nothing_behind(tmp_path):

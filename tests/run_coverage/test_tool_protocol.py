@@ -13,6 +13,7 @@ from tests.support.agent_runs import (
     write_run,
 )
 from tests.support.audit_inputs import event, receipt, span_id, write_lines
+from tests.support.traces import CHUNK
 
 
 def protocol(folder, spans, **budget):
@@ -61,22 +62,36 @@ def test_an_ambiguous_position_joins_nothing_and_accuses_nothing(tmp_path, spans
     assert answer["status"] == "partial"
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
-@given(
-    executed=st.lists(st.booleans(), min_size=2, max_size=12),
-    events=st.integers(6, 30),
-)
-def test_a_join_by_position_is_never_wrong_whatever_was_skipped_or_omitted(
-    tmp_path_factory, executed, events
-):
-    spans = []
+def id_less_run(executed, with_history):
+    """Fragments make the first loss come early, long before any span is omitted."""
+    spans, history = [], []
     for n, ran in enumerate(executed, 1):
-        spans += [turn(2 * n, (str(n), "grep")), *[tool(2 * n + 1, None)] * ran]
+        prompt = {"gen_ai.input.messages": messages(*history)} if with_history else {}
+        spans.append(turn(2 * n, (str(n), "grep"), attributes=prompt, events=[CHUNK] * 2))
+        spans += [tool(2 * n + 1, None)] * ran
+        history.append({"type": "tool_call", "id": str(n), "name": "grep"})
+    return spans
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(st.lists(st.booleans(), min_size=2, max_size=12), st.booleans(), st.integers(6, 30))
+def test_a_join_by_position_is_never_wrong_whatever_was_skipped_or_omitted(
+    tmp_path_factory, executed, with_history, events
+):
+    budget = {"events": events, "fragments": 1, "reserve": 3}
     answer = protocol(
-        tmp_path_factory.mktemp("run"), spans, budget={"events": events, "reserve": 3}
+        tmp_path_factory.mktemp("run"), id_less_run(executed, with_history), budget=budget
     )
     for call_id, number, join in pairs(answer):
         assert join != "name_and_position" or number == 2 * int(call_id) + 1
+
+
+def test_position_holds_past_a_loss_for_as_long_as_the_prompts_show_no_turn_missing(tmp_path):
+    budget = {"events": 24, "fragments": 1, "reserve": 3}
+    answer = protocol(tmp_path, id_less_run([True] * 20, with_history=True), budget=budget)
+    joined = [call_id for call_id, _, join in pairs(answer) if join == "name_and_position"]
+    assert joined[:8] == list("12345678")
+    assert "20" not in joined
 
 
 def test_different_ids_are_different_calls(tmp_path):

@@ -88,6 +88,8 @@ class _Joiner:
         }
         # Once a turn whose output is unread has ended, any tool span may be one of its calls.
         self._blind_from = min((turn.span.end or 0 for turn in seen.unread_turns), default=None)
+        unbroken = seen.unbroken_turns
+        self._unbroken_until = unbroken[-1].span.end if unbroken else None
 
     def join(self) -> list[Call]:
         unnamed_spans = self._join_by_id([s for s in self._seen.sightings if s.tool_span])
@@ -172,7 +174,7 @@ class _Joiner:
     ) -> Iterator[tuple[Sighting, Call]]:
         """Clocks only ever veto a pair: one that ran too early, or while another was pending."""
         turns = [self._seen.turns[(call.turn or 0) - 1].span for call in proposals]
-        even = len(proposals) == len(executions)
+        even = len(proposals) == len(executions) and self._losses.whole_until is None
         latest_start = 0  # of the tool's earlier spans
         for n, (call, sighting) in enumerate(zip(proposals, executions, strict=False)):
             turn, span = turns[n], sighting.tool_span
@@ -196,9 +198,11 @@ class _Joiner:
         if self._blind_from is not None and not _before(tool.start, self._blind_from):
             return True
         last_whole = self._losses.whole_until
-        return last_whole is not None and any(
-            span.ordinal is None or span.ordinal > last_whole for span in (turn, tool)
-        )
+        if last_whole is None or _before(tool.start, self._unbroken_until):
+            return False
+        if self._losses.omitted_model_turns == 0 and not self._losses.unreceipted:
+            return False  # clocks give away a lost tool span, but not a lost turn
+        return any(span.ordinal is None or span.ordinal > last_whole for span in (turn, tool))
 
     def _join_by_span(self, sightings: list[Sighting]) -> None:
         """Marks without an id belong to their tool span, or else to each other, first to first."""

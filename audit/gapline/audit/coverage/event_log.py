@@ -1,5 +1,7 @@
 """The calls and marks of an event log, which may have a million lines."""
 
+from collections import Counter
+
 from gapline.audit.calls import Calls
 from gapline.audit.coverage.calls import Call, Join
 from gapline.audit.coverage.observe import Note, Observer
@@ -29,7 +31,9 @@ def read_event_log(
 
     answered = sorted(pairs.result_of)
     if room is not None and not seen.sightings:
-        seen.unlisted.update(_failed(events[pairs.result_of[n]]) for n in answered[room:])
+        oks = [events[result].ok for result in map(pairs.result_of.__getitem__, answered[room:])]
+        failed, fine = oks.count(False), oks.count(True)
+        seen.unlisted += Counter({True: failed, False: fine, None: len(oks) - failed - fine})
         del answered[room:]
 
     calls = []
@@ -54,4 +58,4 @@ def read_event_log(
 
 
 def _failed(result: Event) -> bool | None:
-    return not result.ok if isinstance(result.ok, bool) else None
+    return not result.ok if result.ok in (True, False) else None

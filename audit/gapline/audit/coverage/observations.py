@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from gapline.audit.coverage.content import Content
@@ -26,6 +27,8 @@ class Turn:
     output: Side = field(default_factory=Side)
     # None when the output was not there to be read, which is not the same as proposing nothing.
     proposals: list[Proposal] | None = None
+    # Its prompt repeats the calls of the turn before, and none from a turn that is not here.
+    continues: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -69,6 +72,11 @@ class Observations:
     error_spans: set[Span] = field(default_factory=set)
     wrapping_model_spans: int = 0
     conventions: set[str] = field(default_factory=set)
+
+    @property
+    def unbroken_turns(self) -> list[Turn]:
+        """The first turns, as far as their prompts show that none between them was lost."""
+        return [*self.turns[:1], *takewhile(lambda turn: turn.continues, self.turns[1:])]
 
     @property
     def unread_turns(self) -> list[Turn]:

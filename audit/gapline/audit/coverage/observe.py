@@ -138,15 +138,24 @@ class Observer:
         if not turn.proposals and any("tool" in str(reason).lower() for reason in reasons):
             turn.proposals = None
 
-        for payload in inputs + noted_inputs:
-            history = tool_traffic(payload.value)
-            self.seen.proposed_in_history.update(call.id for call in history.proposals if call.id)
-            self.seen.answered_in_history.update(history.result_ids)
+        self._read_history(turn, inputs + noted_inputs)
         self.seen.answered_in_history.update(
             call_id for note in contents if (call_id := first_text(note.row.id, note.attributes))
         )
         self.seen.turns.append(turn)
         self.seen.conventions.add(row.name)
+
+    def _read_history(self, turn: Turn, inputs: list[Payload]) -> None:
+        repeated: set[str] = set()
+        for payload in inputs:
+            history = tool_traffic(payload.value)
+            repeated.update(call.id for call in history.proposals if call.id)
+            self.seen.answered_in_history.update(history.result_ids)
+        before = self.seen.turns[-1].proposals if self.seen.turns else None
+        last_calls = {call.id for call in before or ()}
+        unseen = repeated - self.seen.proposed_in_history
+        turn.continues = bool(unseen) and unseen == last_calls
+        self.seen.proposed_in_history |= unseen
 
     def _side(self, found: list[Payload], attributes_dropped: bool = False) -> Side:
         text = excerpt(found[::-1]) if self._with_content else None

@@ -86,7 +86,7 @@ def answer_protocol(grid: Grid, seen: Observations, losses: Losses) -> Answer:
     never = [stage for stage in STAGES if stage not in shown]
     clauses = [
         f"{listed(shown)} evidenced for {whole:,} of {counted(known, 'known call')}",
-        f"{counted(omitted, 'call')} omitted by the budget, wholly or in part" if omitted else None,
+        f"{counted(omitted, 'call')} partly or wholly omitted by the budget" if omitted else None,
         *(
             f"{counted(missing, 'call')} without a {stage}"
             for stage in shown

@@ -13,6 +13,7 @@ from gapline.audit.html.gaps import Gap, drawn_spans
 from gapline.audit.html.missing import tone_of
 from gapline.conventions.table import STAGES
 
+CallRow = tuple[Call, dict[str, Cell]]
 State = TypeVar("State", bound=str)
 
 CELL_WORDS = {
@@ -24,6 +25,7 @@ CELL_WORDS = {
 _MOST_SEPARATE_CELLS = 160
 _FEWEST_CELLS = 24  # so that three calls are three cells, and not three bars
 _NARROWEST_SHARE = 0.02
+_NARROWEST_PERCENT = 0.4
 
 
 class Block(NamedTuple):
@@ -61,6 +63,7 @@ def turn_lanes(coverage: RunCoverage) -> list[Lane]:
     turns = coverage.seen.turns
     last_whole = coverage.losses.whole_until or 0
     gap_at = sum((turn.span.ordinal or 0) <= last_whole for turn in turns)
+    gap_at = max(gap_at, len(coverage.seen.unbroken_turns))  # the first loss may be a fragment
     omitted = [(Content.OMITTED, coverage.losses.omitted_model_turns or 0)]
     lanes = []
     for name, sides in (
@@ -84,7 +87,7 @@ def calls_in_order(coverage: RunCoverage) -> list[Call]:
     return sorted(coverage.grid.calls, key=place) if ordinals else coverage.grid.calls
 
 
-def call_lanes(rows: list[tuple[Call, dict[str, Cell]]], recorded: list[str]) -> Iterator[Lane]:
+def call_lanes(rows: list[CallRow], recorded: list[str]) -> Iterator[Lane]:
     for stage in STAGES:
         cells = [(cells[stage], 1) for _, cells in rows]
         lane = _lane(stage, cells, CELL_WORDS)
@@ -105,6 +108,9 @@ def _lane(name: str, cells: list[tuple[State, int]], words: Mapping[State, str])
         separate = counts.total() <= _MOST_SEPARATE_CELLS and tone_of(state) in ("kept", "lost")
         stretches += [(state, 1)] * size if separate else [(state, size)]
     blocks = _blocks([(n, tone_of(state), words[state]) for state, n in stretches], _FEWEST_CELLS)
+    # One lost call among thousands must still show, so it is widened and drawn on top.
+    blocks = [block._replace(width=max(block.width, _NARROWEST_PERCENT)) for block in blocks]
+    blocks.sort(key=lambda block: (block.tone != "kept", block.tone == "lost"))
     summary = ", ".join(f"{count:,} {words[state]}" for state, count in counts.items())
     return Lane(name, blocks, summary)
 

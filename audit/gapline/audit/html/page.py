@@ -14,6 +14,7 @@ from gapline.audit.coverage.answers import counted
 from gapline.audit.coverage.assess import QUESTIONS, Coverage, RunCoverage
 from gapline.audit.coverage.content import CONTENT_WORDS
 from gapline.audit.coverage.delivery import OUTCOME_WORDS, Outcome
+from gapline.audit.coverage.protocol import Cell
 from gapline.audit.html import lanes
 from gapline.audit.html.gaps import Gap, drawn_spans, find_gaps
 from gapline.audit.html.missing import Missing, tone_of, what_is_missing
@@ -83,6 +84,7 @@ def _drawings(runs: list[RunSummary]) -> Iterator[dict[str, Any]]:
             "strip": lanes.event_strip(coverage, run.gaps),
             "turn_lanes": lanes.turn_lanes(coverage),
             "calls": calls,
+            "listed_calls": _most_telling(calls),
             "call_lanes": list(lanes.call_lanes(calls, coverage.grid.recorded)),
             "findings": sorted(coverage.findings, key=lambda f: list(Outcome).index(f.outcome)),
             "stretches": lay_out(nodes, run.gaps),
@@ -91,6 +93,14 @@ def _drawings(runs: list[RunSummary]) -> Iterator[dict[str, Any]]:
             "percent_per_nano": 100 / max(end - start, 1),
         }
         rows_left -= len(nodes)
+
+
+def _most_telling(calls: list[lanes.CallRow]) -> list[lanes.CallRow]:
+    if len(calls) > _MOST_TABLE_ROWS:
+        calls = sorted(
+            calls, key=lambda row: (Cell.MISSING not in row[1].values(), not row[0].failed)
+        )
+    return calls[:_MOST_TABLE_ROWS]
 
 
 def _environment() -> Environment:
