@@ -74,7 +74,7 @@ class Delivery:
     def _run(self, lane: str, on_fault: Callable[[], object]) -> None:
         try:
             while batch := self._pipeline.next_batch(lane):
-                outcome = self._carriers[lane].deliver(batch.read())
+                outcome = self._carriers[lane].deliver(batch.content)
                 failed_spans = outcome.failed if lane == Signal.TRACES else b""
                 self._pipeline.delivered(lane, batch, failed_spans)
                 if not outcome.dropped:

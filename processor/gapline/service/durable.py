@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import secrets
+import shutil
 import sqlite3
 import time
 
@@ -13,39 +14,43 @@ import pydantic
 from gapline.budget.span import Span
 from gapline.errors import SettingsError
 from gapline.instance import new_instance_name
-from gapline.service.stage import Stage, Totals
+from gapline.service.stage import LANES, Stage, Totals
 from gapline.settings.model import PolicySettings, Settings
-from gapline.spool import directory
-from gapline.spool.journal import Entry, Journal
+from gapline.settings.types import MIB
+from gapline.spool import directory, outbox
+from gapline.spool.journal import Damage, Entry, Journal, Kind
 from gapline.spool.store import Head, Store
 
 logger = logging.getLogger(__name__)
 
 DISK_ERRORS = (OSError, sqlite3.Error)
+_SPARE_DISK_BYTES = 4 * MIB
 
 
 class DurableStage:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        folder = settings.spool.state_dir
+        self._folder = folder = settings.spool.state_dir
         self._outbox = folder / "outbox"
         self._epoch_time = 0.0
         self._started = time.monotonic()
         self.checkpoint_bytes = 0
         """How much state the last checkpoint wrote, as a guide to what the next will cost."""
+        self.damage_found = 0
         try:
             with contextlib.ExitStack() as opened:
                 opened.callback(os.close, directory.claim(folder))
+                is_new = not (folder / "journal").exists()
                 self._outbox.mkdir(mode=0o700, exist_ok=True)
                 self._store = opened.enter_context(contextlib.closing(Store(folder / "state.db")))
                 self.journal = opened.enter_context(contextlib.closing(Journal(folder / "journal")))
                 directory.sync_folder(folder)
-                self._start()
+                self._start(is_new=is_new)
                 self.close = opened.pop_all().close
         except (*DISK_ERRORS, msgspec.DecodeError, pydantic.ValidationError) as error:
             raise SettingsError(
                 f"cannot open the state directory {folder}: {error}. If its disk is full, free "
-                "some space. If it is damaged, move it away; gapline then starts afresh."
+                "some space. To start afresh, without what it holds, move it away."
             ) from error
 
     def now(self) -> float:
@@ -74,29 +79,52 @@ class DurableStage:
 
     def checkpoint(self) -> None:
         """Raises one of DISK_ERRORS, in which case the journal still holds everything."""
-        stage, now = self.stage, self.now()
+        stage, store, now = self.stage, self._store, self.now()
+        self._outbox.mkdir(mode=0o700, exist_ok=True)
         for lane in stage.lanes.values():
             lane.spill(stage.head.max_batch_bytes)
+        if any(lane.waiting_bytes for lane in stage.lanes.values()):
+            directory.sync_folder(self._outbox)
         head = self._new_head(stage.head.default_instance)
         head.lanes.update({name: (lane.delivered, lane.end) for name, lane in stage.lanes.items()})
+        state = head, stage.budget.runs, stage.budget.lineages.table
         resends = stage.resends.unstored(now)
-        self.checkpoint_bytes = self._store.save(
-            head,
-            stage.budget.runs,
-            stage.budget.lineages.table,
-            resends,
-            stage.resends.oldest_time(now),
-        )
+        if not store.damage:
+            self.checkpoint_bytes = store.save(*state, resends, stage.resends.oldest_time(now))
+            if store.damage:
+                self.report_damage(f"state.db is unusable ({store.damage}), and is written anew")
+        if store.damage:
+            self.checkpoint_bytes = store.rewrite(*state, [*stage.resends.generations, resends])
         stage.resends.mark_stored(resends)
         stage.begin_epoch(head)
         self.journal.restart(head.epoch)
 
-    def _start(self) -> None:
+    def journal_room(self) -> float:
+        """How large the journal may grow and still leave the disk room for its checkpoint.
+
+        Only a checkpoint empties the journal, so one that filled the disk would stay for ever.
+        """
+        disk = shutil.disk_usage(self._folder)
+        if not disk.total:  # some network file systems do not say
+            return float("inf")
+        return (disk.free + self.journal.size - _SPARE_DISK_BYTES) / 3
+
+    def report_damage(self, what: str) -> None:
+        self.damage_found += 1
+        logger.error("Damage in %s: %s", self._folder, what)
+
+    def _start(self, *, is_new: bool) -> None:
         stored = self._store.head()
-        head = stored or self._new_head(new_instance_name())
-        replayed = self._recover(head)
-        if replayed:
+        head = stored or self._salvaged_head()
+        if replayed := self._recover(head, is_exact=stored is not None):
             logger.info("Recovered %d journal entries after an unclean stop", replayed)
+        if not stored:
+            self._store.damage = self._store.damage or "it is empty"
+        if self._store.damage and not is_new:
+            self.report_damage(
+                f"state.db is missing or damaged ({self._store.damage}). What could be read is "
+                "kept. Other runs start a new budget, without their held spans and unsent receipts"
+            )
         # The journal replays under the settings that wrote it. Today's apply from here on.
         wanted = self._new_head(head.default_instance)
         changed = (head.policy, head.max_batch_bytes, head.writes_receipts) != (
@@ -104,21 +132,55 @@ class DurableStage:
             wanted.max_batch_bytes,
             wanted.writes_receipts,
         )
-        if changed or not stored:
+        # A dry run has already forwarded what it holds, and would never forward what others held.
+        if PolicySettings.model_validate_json(head.policy).dry_run != self._settings.dry_run:
+            self.commit(Entry.of(Kind.SETTLE_ALL, self.now()), [])
+        if changed or self.damage_found or not stored:
             self.checkpoint()
         if changed:
             self._recover(self.stage.head)
         self.stage.totals = Totals()
 
-    def _recover(self, head: Head) -> int:
+    def _recover(self, head: Head, *, is_exact: bool = True) -> int:
+        """Load the checkpoint and replay the journal. Gives the number of entries."""
+        unusable: set[int] = set()
+        while (replayed := self._replay(head, unusable, is_exact=is_exact)) is None:
+            pass
+        return replayed
+
+    def _replay(self, head: Head, unusable: set[int], *, is_exact: bool) -> int | None:
+        """None if an entry broke the stage. It is then `unusable`, for another try without it."""
         store = self._store
         self.stage = Stage(head, self._outbox, store.runs(), store.lineages(), store.resends())
-        replayed, latest = 0, max(head.time, self.now())
-        for entry in self.journal.replay(head.epoch):
-            self.stage.apply(entry, self.stage.decode(entry))
-            replayed, latest = replayed + 1, max(latest, entry.time)
+        number, latest = 0, max(head.time, self.now())
+        for number, entry in enumerate(self.journal.replay(head.epoch), 1):
+            if isinstance(entry, Damage):
+                self.report_damage(f"{entry.size} bytes of the journal are unreadable, and lost")
+            if isinstance(entry, Damage) or number in unusable:
+                is_exact = False
+            # Once the lanes differ from what they were, it is unknown what has been delivered.
+            elif is_exact or entry.kind is not Kind.DELIVERED:
+                try:
+                    self.stage.apply(entry, self.stage.decode(entry))
+                except DISK_ERRORS:
+                    raise
+                except Exception as error:
+                    self.report_damage(f"journal entry {number} is skipped, and lost: {error!r}")
+                    unusable.add(number)
+                    return None
+                latest = max(latest, entry.time)
         self._epoch_time, self._started = latest, time.monotonic()
-        return replayed
+        return number
+
+    def _salvaged_head(self) -> Head:
+        """With no checkpoint to go by, whatever the outbox and the journal hold is undelivered."""
+        head = self._new_head(new_instance_name())
+        return msgspec.structs.replace(
+            head,
+            epoch=self.journal.first_epoch() or head.epoch,
+            time=max((run.seen_at for run in self._store.runs()), default=0),
+            lanes={name: outbox.extent(self._outbox, name) for name in LANES},
+        )
 
     def _new_head(self, default_instance: str) -> Head:
         settings = self._settings
@@ -130,7 +192,7 @@ class DurableStage:
             policy=settings.model_dump_json(
                 include=set(PolicySettings.model_fields), exclude_unset=True
             ),
-            max_batch_bytes=settings.export.max_batch_bytes,
+            max_batch_bytes=int(settings.export.max_batch_bytes),  # msgspec refuses a subclass
             writes_receipts=settings.receipts is not None,
             lanes={},
         )

@@ -15,14 +15,16 @@ class _Window:
 
 
 class RateLimit(logging.Filter):
-    """Lets each line of code log a few times a window, then says how much it held back."""
+    """Lets each kind of message through a few times a window, then says how much it held back."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._windows: dict[tuple[str, int], _Window] = {}
+        self._windows: dict[tuple[str, int, object], _Window] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        now, place = time.monotonic(), (record.pathname, record.lineno)
+        # Our templates are few. A library's may each be different.
+        template = record.msg if record.name.startswith("gapline.") else None
+        now, place = time.monotonic(), (record.pathname, record.lineno, template)
         window = self._windows.setdefault(place, _Window(now))
         if now - window.opened_at >= WINDOW_SECONDS:
             if (held_back := window.lines - LINES_PER_WINDOW) > 0:

@@ -86,6 +86,9 @@ class Metrics(Collector):
             yield _gauge(f"spool_{name}", meaning, values, "lane")
         yield _gauge("spool_capacity_bytes", "spool.max_bytes.", self._settings.spool.max_bytes)
         yield _gauge("spool_journal_bytes", "Since the checkpoint.", self._pipeline.journal_bytes)
+        yield _counter("spool_damage", "Damaged or missing state.", self._pipeline.damage_found)
+        lost = {lane: self._pipeline.lost[lane] for lane in stage.lanes}
+        yield _counter("spool_lost_items", "In damaged or missing outbox files.", lost, "lane")
 
     def _exporter(self) -> Iterator[Metric]:
         counters = {signal: c.counters for signal, c in self._delivery.couriers.items()}

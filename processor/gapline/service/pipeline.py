@@ -15,7 +15,7 @@ from gapline.service.stage import KINDS, LANES, Delivered, Stage
 from gapline.settings.model import Settings
 from gapline.settings.types import MIB
 from gapline.spool.journal import Entry, Kind
-from gapline.spool.outbox import Batch
+from gapline.spool.outbox import Batch, Upcoming
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +27,8 @@ MOST_JOURNAL_BYTES = 256 * MIB
 MOST_OUTPUT_IN_MEMORY = 32 * MIB
 CHEAP_CHECKPOINT_BYTES = 1 * MIB
 LONGEST_EPOCH_SECONDS = 10
+_REREAD_SECONDS = 1
+_DISK_IS_FULL = "the state directory's disk is full"
 
 
 class Pipeline:
@@ -41,7 +43,10 @@ class Pipeline:
         self._size_at_last_tick = 0
         self._disk_problem: str | None = None
         self._journal_has_gap = False
-        self._refused_at = -float("inf")
+        self._journal_room = self._durable.journal_room()
+        self._refused_bytes = 0  # of the last traces request, if it was refused
+        self.lost: Counter[str] = Counter()
+        """Items of each lane whose outbox file was damaged or missing."""
         self.resent: Counter[Signal] = Counter()
         self.refused_spans = 0
 
@@ -57,25 +62,31 @@ class Pipeline:
             try:
                 self._make_room(signal, len(request))
                 durable.commit(entry, spans, sync=self._spool.sync_before_ack)
-            except (BusyError, *DISK_ERRORS) as error:
+            except BusyError:
                 self.refused_spans += len(spans)
-                self._refused_at = entry.time
-                raise self._refusal(error) from None
+                raise
+            except DISK_ERRORS as error:
+                self.refused_spans += len(spans)
+                self._note_disk_error(error)
+                raise BusyError(self._disk_problem) from None
             self._wake()
 
     def tick(self) -> None:
         """Call about once a second. What was acknowledged before is on the disk afterwards."""
-        with self._lock, self._noting_disk_errors():
-            durable, now = self._durable, self._durable.now()
-            durable.stage.resends.expire(before=now - self._spool.resend_window)
-            if self._checkpoint_is_due(now):
-                self._checkpoint()
-            if durable.stage.budget.is_due(now):
-                durable.commit(Entry.of(Kind.TICK, now), [])
-                self._wake()
+        durable = self._durable
+        with self._lock:
+            with self._noting_disk_errors():
+                now = durable.now()
+                durable.stage.resends.expire(before=now - self._spool.resend_window)
+                if self._checkpoint_is_due(now):
+                    self._checkpoint()
+                self._journal_room = durable.journal_room()
+                if durable.stage.budget.is_due(now):
+                    durable.commit(Entry.of(Kind.TICK, now), [])
+                    self._wake()
             has_grown = durable.journal.size != self._size_at_last_tick
             self._size_at_last_tick = durable.journal.size
-        if not self._disk_problem and has_grown:
+        if has_grown:
             with self._noting_disk_errors():
                 durable.journal.sync()
 
@@ -85,12 +96,18 @@ class Pipeline:
 
     def next_batch(self, lane: str) -> Batch | None:
         """Wait for something to deliver. None once `stop_batches` has been called."""
-        with self._lock:
-            self._wait_for(lane, 1, None)
-            self._wait_for(lane, min(WORTH_SENDING_BYTES, self._batch_bytes), LINGER_SECONDS)
-            if self._stopping:
-                return None
-            return self._durable.stage.lanes[lane].next_batch(self._batch_bytes)
+        while upcoming := self._await_upcoming(lane):
+            try:
+                batch = upcoming.read()
+            except OSError as error:
+                logger.error("Cannot read the spool, and will try again: %s", error)
+                with self._lock:
+                    self._arrivals[lane].wait_for(lambda: self._stopping, _REREAD_SECONDS)
+                continue
+            if batch.content:
+                return batch
+            self._give_up(lane, upcoming, batch)
+        return None
 
     def delivered(self, lane: str, batch: Batch, failed_spans: bytes) -> None:
         body = msgspec.msgpack.encode(Delivered(str(lane), batch.end, failed_spans))
@@ -118,32 +135,68 @@ class Pipeline:
     def journal_bytes(self) -> int:
         return self._durable.journal.size
 
+    @property
+    def damage_found(self) -> int:
+        return self._durable.damage_found
+
     def problem(self) -> str | None:
         """Why traces are being refused, if they are."""
-        waiting = sum(lane.waiting_bytes for lane in self._durable.stage.lanes.values())
-        just_refused = self._durable.now() - self._refused_at < LONGEST_EPOCH_SECONDS
-        is_full = just_refused and waiting > self._spool.max_bytes // 2
-        return self._disk_problem or ("the spool is full" if is_full else None)
+        if self._refused_bytes and self._spool_is_full(Signal.TRACES, self._refused_bytes):
+            return "the spool is full"
+        return self._disk_problem or (_DISK_IS_FULL if self._journal_room < MIB else None)
+
+    def _spool_is_full(self, signal: Signal, size: int) -> bool:
+        lanes, most = self._durable.stage.lanes, self._spool.max_bytes
+        own = lanes[signal].waiting_bytes
+        if not own:  # Waiting would make no room, so even a request over the limit gets in.
+            return False
+        # Metrics and logs get a quarter each, so that they cannot crowd out traces.
+        if signal is not Signal.TRACES and own + size > most // 4:
+            return True
+        return size + sum([lane.waiting_bytes for lane in lanes.values()]) > most
 
     def _make_room(self, signal: Signal, size: int) -> None:
-        lanes, most = self._durable.stage.lanes, self._spool.max_bytes
-        waiting = in_memory = 0
-        for lane in lanes.values():
-            waiting += lane.waiting_bytes
-            in_memory += lane.memory_bytes
-        # Metrics and logs get a quarter each, so that they cannot crowd out traces.
-        own, share = lanes[signal].waiting_bytes, most if signal is Signal.TRACES else most // 4
-        if own and (waiting + size > most or own + size > share):
-            raise BusyError(f"the spool is full: {own} bytes of {signal} wait for the back end")
-        if self._journal_has_gap:
+        is_full = self._spool_is_full(signal, size)
+        if signal is Signal.TRACES:
+            self._refused_bytes = size if is_full else 0
+        if is_full:
+            raise BusyError(f"the spool is full of {signal} that wait for the back end")
+        if self._disk_problem:
             raise BusyError(self._disk_problem)
-        if in_memory > MOST_OUTPUT_IN_MEMORY or self.journal_bytes > min(MOST_JOURNAL_BYTES, most):
+        journal = self._durable.journal
+        in_memory = sum([lane.memory_bytes for lane in self._durable.stage.lanes.values()])
+        most = min(MOST_JOURNAL_BYTES, self._spool.max_bytes, self._journal_room - size)
+        if journal.size and (in_memory > MOST_OUTPUT_IN_MEMORY or journal.size > most):
             self._checkpoint()
+        if size > self._journal_room:
+            raise BusyError(_DISK_IS_FULL)
+
+    def _await_upcoming(self, lane: str) -> Upcoming | None:
+        with self._lock:
+            self._wait_for(lane, 1, None)
+            self._wait_for(lane, min(WORTH_SENDING_BYTES, self._batch_bytes), LINGER_SECONDS)
+            if self._stopping:
+                return None
+            return self._durable.stage.lanes[lane].upcoming(self._batch_bytes)
+
+    def _give_up(self, lane: str, upcoming: Upcoming, batch: Batch) -> None:
+        with self._lock:
+            # A recovery from a fault of ours may have taken the file back into memory.
+            if self._durable.stage.lanes[lane].upcoming(0).parcels != upcoming.parcels[:1]:
+                return
+            self.lost[lane] += batch.items
+            self._durable.report_damage(
+                f"an outbox file with {batch.items} items of {lane} is missing or damaged. They "
+                "are lost, unless they left just before a power cut or while the disk was full"
+            )
+        self.delivered(lane, batch, b"")
 
     def _checkpoint_is_due(self, now: float) -> bool:
         """A checkpoint spares syncing the journal, and is worth it when it writes less."""
         durable, size = self._durable, self.journal_bytes
-        if self._disk_problem or size > max(durable.checkpoint_bytes, CHEAP_CHECKPOINT_BYTES):
+        if self._disk_problem:
+            return True
+        if size > max(durable.checkpoint_bytes, CHEAP_CHECKPOINT_BYTES):
             return True
         is_quiet = size == self._size_at_last_tick
         is_cheap = durable.checkpoint_bytes <= CHEAP_CHECKPOINT_BYTES
@@ -153,6 +206,7 @@ class Pipeline:
     def _checkpoint(self) -> None:
         self._durable.checkpoint()
         self._size_at_last_tick = 0
+        self._journal_room = self._durable.journal_room()
         self._disk_problem, self._journal_has_gap = None, False
 
     def _record(self, entry: Entry) -> None:
@@ -161,25 +215,23 @@ class Pipeline:
             try:
                 self._durable.commit(entry, [])
             except DISK_ERRORS as error:
-                self._refusal(error)
+                self._note_disk_error(error)
                 self._journal_has_gap = True
         if self._journal_has_gap:
             self._durable.stage.apply(entry, [])
         self._wake()
 
-    def _refusal(self, error: Exception) -> BusyError:
-        if not isinstance(error, BusyError):
-            self._disk_problem = f"cannot write to the state directory: {error}"
-            error = BusyError(self._disk_problem)
-        logger.error("Refusing requests, for senders to retry: %s", error)
-        return error
+    def _note_disk_error(self, error: Exception) -> None:
+        """Requests are refused from now until a checkpoint succeeds. Each tick tries one."""
+        self._disk_problem = f"cannot write to the state directory: {error}"
+        logger.error("Refusing requests, for senders to retry: %s", self._disk_problem)
 
     @contextlib.contextmanager
     def _noting_disk_errors(self) -> Iterator[None]:
         try:
             yield
         except DISK_ERRORS as error:
-            self._refusal(error)
+            self._note_disk_error(error)
 
     def _wait_for(self, lane: str, size: int, timeout: float | None) -> None:
         self._awaited_bytes[lane] = size

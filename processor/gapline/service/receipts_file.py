@@ -39,7 +39,6 @@ class ReceiptsFile:
                 if self._stopped.wait(_RETRY_SECONDS):
                     raise Stopped from None
             else:
-                self._may_repeat = False
                 return Outcome()
 
     def stop(self) -> None:
@@ -49,11 +48,14 @@ class ReceiptsFile:
         is_regular = self._path.is_file()
         if self._may_repeat and is_regular:
             lines = self._not_yet_written(lines)
+        if not lines:  # and so the next batch may have been written too
+            return
         with self._path.open("ab") as file:  # opened each time, so that the file can be rotated
             file.write(lines)
             file.flush()
             if is_regular:
                 os.fsync(file.fileno())
+        self._may_repeat = False
 
     def _not_yet_written(self, lines: bytes) -> bytes:
         """After a crash or a full disk, the file may end with some of these, the last one torn."""
@@ -62,4 +64,4 @@ class ReceiptsFile:
             *whole, torn = file.read().split(b"\n")
         written = set(whole)
         rest = b"".join(line + b"\n" for line in lines.splitlines() if line not in written)
-        return rest.removeprefix(torn) if rest.startswith(torn) else b"\n" + rest
+        return rest.removeprefix(torn) if rest.startswith(torn) or not rest else b"\n" + rest

@@ -75,6 +75,7 @@ class _Service:
         await self._receivers.stop_accepting()
         self._pipeline.settle_all()
         self._delivery.hurry()
+        await asyncio.to_thread(self._pipeline.tick)  # the last acknowledged must not wait unsynced
         loop = asyncio.get_running_loop()
         deadline = loop.time() + self._settings.drain_timeout
         while waiting := self._delivery.waiting_items():

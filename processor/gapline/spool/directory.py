@@ -28,6 +28,11 @@ def claim(folder: Path) -> int:
         # A folder that holds other things, or is someone else's, is not ours to close off.
         if not any(folder.iterdir()) and folder.stat().st_uid == os.geteuid():
             folder.chmod(0o700)
+        if (folder / "journal").exists() and not (folder / "version").exists():
+            raise SettingsError(
+                f"{folder} holds a file named journal but none named version, so it may not be "
+                "gapline's. Name an empty folder with --state-dir."
+            )
         lock = open_private(folder / "version")
     except OSError as error:
         raise SettingsError(

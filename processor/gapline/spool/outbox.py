@@ -1,14 +1,22 @@
-"""Output that waits for delivery: in memory at first, in files from the next checkpoint on."""
+"""Output that waits for delivery: in memory at first, in files from the next checkpoint on.
 
+A file's name says which part of its lane it is and what its checksum is. So a damaged or missing
+file costs only itself, and the files can be delivered even if the checkpoint is lost.
+"""
+
+import errno
 import os
 import re
 import time
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from gapline.spool.directory import open_private, sync_folder
+from xxhash import xxh3_64_hexdigest
+
+from gapline.spool.directory import open_private
 
 
 class Position(NamedTuple):
@@ -18,23 +26,49 @@ class Position(NamedTuple):
     items: int = 0
 
 
-@dataclass(slots=True)
-class _Parcel:
-    start: int
-    end: Position
-    content: bytes | Path
-    queued_at: float
-
-
-@dataclass(frozen=True, slots=True)
-class Batch:
-    parts: list[bytes | Path]
-    skip: int
+class Batch(NamedTuple):
+    content: bytes
+    """Empty if this part of the lane is lost."""
     end: Position
     items: int
 
-    def read(self) -> bytes:
-        return _joined(self.parts)[self.skip :]
+
+@dataclass(slots=True)
+class _Parcel:
+    start: Position
+    end: Position
+    content: bytes | Path | None  # None for a file that is missing
+    queued_at: float
+
+    def read(self) -> bytes | None:
+        if not isinstance(self.content, Path):
+            return self.content
+        try:
+            content = self.content.read_bytes()
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.EIO):
+                return None
+            raise
+        return content if self.content.name.endswith(xxh3_64_hexdigest(content)) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Upcoming:
+    """The front of a lane, which can be read while the lane goes on changing."""
+
+    parcels: list[_Parcel]
+    delivered: Position
+
+    def read(self) -> Batch:
+        """Up to the first lost file, or that file alone. OSError means: try again later."""
+        parts = []
+        for parcel in self.parcels:
+            if (content := parcel.read()) is None:
+                break
+            parts.append(content)
+        skip = self.delivered.offset - self.parcels[0].start.offset
+        end = self.parcels[max(0, len(parts) - 1)].end
+        return Batch(b"".join(parts)[skip:], end, end.items - self.delivered.items)
 
 
 class Lane:
@@ -44,12 +78,8 @@ class Lane:
         self._folder, self._name = folder, name
         self.delivered, self.end = delivered, end
         self.memory_bytes = 0
-        self._filed: deque[_Parcel] = deque(self._find_files())
+        self._filed: deque[_Parcel] = deque(self._undelivered_files())
         self._fresh: deque[_Parcel] = deque()
-        # Files go as soon as they are delivered, which a power cut may have kept from the journal.
-        if not self._filed:
-            self.delivered = end
-        self.advance(self.delivered)
 
     @property
     def waiting_bytes(self) -> int:
@@ -65,16 +95,13 @@ class Lane:
         return max(0, time.time() - parcels[0].queued_at) if parcels else 0
 
     def append(self, content: bytes, items: int) -> None:
-        start = self.end.offset
-        self.end = Position(start + len(content), self.end.items + items)
+        start = self.end
+        self.end = Position(start.offset + len(content), start.items + items)
         self._fresh.append(_Parcel(start, self.end, content, time.time()))
         self.memory_bytes += len(content)
 
-    def next_batch(self, max_bytes: int) -> Batch:
-        parcels = _leading(self._filed or self._fresh, max_bytes)
-        skip = max(0, self.delivered.offset - parcels[0].start)
-        parts, end = [parcel.content for parcel in parcels], parcels[-1].end
-        return Batch(parts, skip, end, end.items - self.delivered.items)
+    def upcoming(self, max_bytes: int) -> Upcoming:
+        return Upcoming(_leading(self._filed or self._fresh, max_bytes), self.delivered)
 
     def advance(self, delivered: Position) -> None:
         self.delivered = min(max(self.delivered, delivered), self.end)
@@ -83,49 +110,63 @@ class Lane:
                 content = parcels.popleft().content
                 if isinstance(content, Path):
                     content.unlink(missing_ok=True)
-                else:
+                elif content:
                     self.memory_bytes -= len(content)
+        # Another release may replay a journal into other bytes. Repeat a request; never split one.
+        if self._fresh and not self._filed:
+            self.delivered = self._fresh[0].start
 
     def spill(self, file_bytes: int) -> None:
-        """Move what is in memory to files, durably. Raises OSError with nothing lost."""
+        """Move what is in memory to synced files. Raises OSError with nothing lost."""
         while self._fresh:
             parcels = _leading(self._fresh, file_bytes)
-            first, end = parcels[0], parcels[-1].end
-            path = self._folder / f"{self._name}-{first.start}-{end.offset}-{end.items}"
-            _write(path, _joined([parcel.content for parcel in parcels]))
-            self._filed.append(_Parcel(first.start, end, path, first.queued_at))
-            self.memory_bytes -= end.offset - first.start
+            start, end = parcels[0].start, parcels[-1].end
+            content = Upcoming(parcels, start).read().content
+            name = "-".join(map(str, (self._name, *start, *end, xxh3_64_hexdigest(content))))
+            _write(self._folder / name, content)
+            self._filed.append(_Parcel(start, end, self._folder / name, parcels[0].queued_at))
+            self.memory_bytes -= len(content)
             for _ in parcels:
                 self._fresh.popleft()
-            if not self._fresh:
-                sync_folder(self._folder)
 
-    def _find_files(self) -> list[_Parcel]:
-        parcels = []
-        for path in self._folder.iterdir():
-            if found := re.fullmatch(rf"{self._name}-(\d+)-(\d+)-(\d+)", path.name):
-                start, offset, items = map(int, found.groups())
-                if offset > self.end.offset:  # from a checkpoint that never finished
-                    path.unlink()
-                else:
-                    parcels.append(
-                        _Parcel(start, Position(offset, items), path, path.stat().st_mtime)
-                    )
-        return sorted(parcels, key=lambda parcel: parcel.start)
+    def _undelivered_files(self) -> Iterator[_Parcel]:
+        reached = self.delivered
+        for start, end, path in _files(self._folder, self._name):
+            if not reached < end <= self.end:  # delivered, or from a checkpoint that never finished
+                path.unlink()
+                continue
+            queued_at = path.stat().st_mtime
+            if start > reached:
+                yield _Parcel(reached, start, None, queued_at)
+            yield _Parcel(start, end, path, queued_at)
+            reached = end
+        if reached < self.end:
+            yield _Parcel(reached, self.end, None, time.time())
+
+
+def extent(folder: Path, lane: str) -> tuple[Position, Position]:
+    """Where a lane begins and ends, going by its files alone."""
+    files = _files(folder, lane)
+    return (files[0][0], files[-1][1]) if files else (Position(), Position())
+
+
+def _files(folder: Path, lane: str) -> list[tuple[Position, Position, Path]]:
+    pattern = re.compile(rf"{lane}-(\d+)-(\d+)-(\d+)-(\d+)-[0-9a-f]{{16}}")
+    files = []
+    for found in filter(None, map(pattern.fullmatch, os.listdir(folder))):
+        numbers = list(map(int, found.groups()))
+        files.append((Position(*numbers[:2]), Position(*numbers[2:]), folder / found[0]))
+    return sorted(files)
 
 
 def _leading(parcels: deque[_Parcel], max_bytes: int) -> list[_Parcel]:
     """As many as fit, and at least one."""
     taken: list[_Parcel] = []
     for parcel in parcels:
-        if taken and parcel.end.offset - taken[0].start > max_bytes:
+        if taken and parcel.end.offset - taken[0].start.offset > max_bytes:
             break
         taken.append(parcel)
     return taken
-
-
-def _joined(parts: list[bytes | Path]) -> bytes:
-    return b"".join([part if isinstance(part, bytes) else part.read_bytes() for part in parts])
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -12,9 +12,9 @@ Generation = tuple[float, bytes]
 
 class Resends:
     def __init__(self, stored: Iterable[Generation]) -> None:
-        self._generations = deque(stored)
+        self.generations = deque(stored)
         self._fresh: list[bytes] = []
-        self._known = {digest for _, joined in self._generations for digest in _split(joined)}
+        self._known = {digest for _, joined in self.generations for digest in _split(joined)}
 
     def __contains__(self, digest: bytes) -> bool:
         return digest in self._known
@@ -29,16 +29,16 @@ class Resends:
     def mark_stored(self, generation: Generation) -> None:
         self._fresh.clear()
         if generation[1]:
-            self._generations.append(generation)
+            self.generations.append(generation)
 
     def expire(self, before: float) -> None:
-        while self._generations and (
-            self._generations[0][0] < before or len(self._known) > MOST_REMEMBERED
+        while self.generations and (
+            self.generations[0][0] < before or len(self._known) > MOST_REMEMBERED
         ):
-            self._known.difference_update(_split(self._generations.popleft()[1]))
+            self._known.difference_update(_split(self.generations.popleft()[1]))
 
     def oldest_time(self, now: float) -> float:
-        return self._generations[0][0] if self._generations else now
+        return self.generations[0][0] if self.generations else now
 
 
 def _split(joined: bytes) -> list[bytes]:

@@ -1,33 +1,49 @@
-"""The checkpoint: the budget's records and the lanes' positions, in one SQLite transaction."""
+"""The checkpoint: the budget's records and the lanes' positions, in one SQLite transaction.
 
+SQLite does not notice a changed byte inside a value, so each carries a checksum. Whatever is
+intact is used, and the next checkpoint replaces a damaged file with a new one.
+"""
+
+import contextlib
 import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+from xxhash import xxh3_64_digest
 
 from gapline.budget.lineage import Lineage
 from gapline.budget.run import Run
-from gapline.budget.table import Record, Table
-from gapline.spool.directory import open_private
+from gapline.budget.table import Table
+from gapline.spool.directory import open_private, sync_folder
 from gapline.spool.outbox import Position
 from gapline.spool.resends import Generation
 
-R = TypeVar("R", bound=Record)
+T = TypeVar("T")
 
-_SETUP = """
+_OPTIONS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
+_SCHEMA = """
 PRAGMA auto_vacuum = FULL;
-PRAGMA journal_mode = TRUNCATE;
-PRAGMA synchronous = FULL;
-PRAGMA secure_delete = ON;
-CREATE TABLE IF NOT EXISTS head (number INTEGER PRIMARY KEY, state BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY, state BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS lineages (number INTEGER PRIMARY KEY, state BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS resends (time REAL NOT NULL, digests BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS resends_by_time ON resends (time);
+BEGIN;
+CREATE TABLE head (number INTEGER PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE runs (number INTEGER PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE lineages (number INTEGER PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE resends (time REAL NOT NULL, state BLOB NOT NULL);
+CREATE INDEX resends_by_time ON resends (time);
+COMMIT;
 """
+_CHECK_BYTES = 8
+# These blame the machine. Any other error blames the file.
+_PASSING = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PERM,
+}
+_encode = msgspec.msgpack.Encoder().encode
 
 
 class Head(msgspec.Struct, frozen=True):
@@ -45,22 +61,26 @@ class Head(msgspec.Struct, frozen=True):
 
 class Store:
     def __init__(self, path: Path) -> None:
-        os.close(open_private(path))
-        self._database = sqlite3.connect(path, check_same_thread=False)
-        self._database.executescript(_SETUP)
+        self._path = path
+        self.damage: str | None = None
+        """What was found wrong with the file, until `rewrite` replaces it."""
+        self._database = _connect(path)
+        with self._noting_damage():
+            self._database.executescript(_OPTIONS)
+            if self._database.execute("PRAGMA quick_check(1)").fetchall() != [(b"ok",)]:
+                self.damage = "its structure is unsound"
 
     def head(self) -> Head | None:
-        row = self._database.execute("SELECT state FROM head").fetchone()
-        return row and msgspec.msgpack.decode(row[0], type=Head)
+        return next(self._read("head", Head), None)
 
     def runs(self) -> Iterator[Run]:
-        return self._records("runs", Run)
+        return self._read("runs", Run)
 
     def lineages(self) -> Iterator[Lineage]:
-        return self._records("lineages", Lineage)
+        return self._read("lineages", Lineage)
 
     def resends(self) -> list[Generation]:
-        return self._database.execute("SELECT time, digests FROM resends ORDER BY time").fetchall()
+        return sorted(self._read("resends", tuple[float, bytes]))
 
     def save(
         self,
@@ -70,28 +90,89 @@ class Store:
         resends: Generation,
         resends_since: float,
     ) -> int:
-        """Write what has changed, all or nothing, and give the bytes of it."""
-        with self._database as database:
-            database.execute("REPLACE INTO head VALUES (1, ?)", (msgspec.msgpack.encode(head),))
-            written = self._save_changes("runs", runs) + self._save_changes("lineages", lineages)
-            database.execute("DELETE FROM resends WHERE time < ?", (resends_since,))
-            if resends[1]:
-                database.execute("INSERT INTO resends VALUES (?, ?)", resends)
-        runs.changes, lineages.changes = {}, {}
+        """Write what has changed and give the bytes of it; or write nothing and set `damage`."""
+        written = 0
+        with self._noting_damage():
+            with self._database as database:
+                database.execute("DELETE FROM resends WHERE time < ?", (resends_since,))
+                written = _write(database, head, runs.changes, lineages.changes, [resends])
+            runs.changes, lineages.changes = {}, {}
+        return written
+
+    def rewrite(
+        self, head: Head, runs: Table[Run], lineages: Table[Lineage], resends: list[Generation]
+    ) -> int:
+        """Put a new file with everything in the old one's place, all or nothing."""
+        draft = self._path.with_name(f"{self._path.name}.new")
+        draft.unlink(missing_ok=True)
+        try:
+            with contextlib.closing(_connect(draft)) as database, database:
+                database.executescript(_SCHEMA)
+                written = _write(database, head, _whole(runs), _whole(lineages), resends)
+            draft.replace(self._path)
+        finally:
+            draft.unlink(missing_ok=True)
+        self._database.close()
+        self._database = _connect(self._path)
+        self._database.executescript(_OPTIONS)
+        sync_folder(self._path.parent)
+        self.damage, runs.changes, lineages.changes = None, {}, {}
         return written
 
     def close(self) -> None:
         self._database.close()
 
-    def _records(self, table: str, kind: type[R]) -> Iterator[R]:
+    def _read(self, table: str, kind: type[T]) -> Iterator[T]:
         decode = msgspec.msgpack.Decoder(kind).decode
-        return (decode(state) for (state,) in self._database.execute(f"SELECT state FROM {table}"))
+        with self._noting_damage():
+            for (sealed,) in self._database.execute(f"SELECT CAST(state AS BLOB) FROM {table}"):
+                state = (sealed or b"")[_CHECK_BYTES:]
+                if state and sealed[:_CHECK_BYTES] == xxh3_64_digest(state):
+                    yield decode(state)
+                else:
+                    self.damage = f"a record in its table {table} fails its checksum"
 
-    def _save_changes(self, table: str, records: Table[R]) -> int:
-        changes = (records.changes or {}).items()
-        encode = msgspec.msgpack.Encoder().encode
+    @contextlib.contextmanager
+    def _noting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, UnicodeDecodeError) as error:  # the latter, of a garbled schema
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING:
+                raise
+            self.damage = ascii(str(error))
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    os.close(open_private(path))
+    database = sqlite3.connect(path, check_same_thread=False)
+    database.text_factory = bytes
+    return database
+
+
+def _whole(table: Table[Any]) -> dict[int, Any]:
+    return {each.number: each for each in (*table.active.values(), *table.resting.values())}
+
+
+def _sealed(value: object) -> bytes:
+    state = _encode(value)
+    return xxh3_64_digest(state) + state
+
+
+def _write(
+    database: sqlite3.Connection,
+    head: Head,
+    runs: dict[int, Any] | None,
+    lineages: dict[int, Any] | None,
+    resends: list[Generation],
+) -> int:
+    written = 0
+    for table, records in (("head", {1: head}), ("runs", runs), ("lineages", lineages)):
+        changes = (records or {}).items()
         removed = [(number,) for number, record in changes if record is None]
-        changed = [(number, encode(record)) for number, record in changes if record is not None]
-        self._database.executemany(f"DELETE FROM {table} WHERE number = ?", removed)
-        self._database.executemany(f"REPLACE INTO {table} VALUES (?, ?)", changed)
-        return sum([len(state) for _, state in changed])
+        changed = [(number, _sealed(record)) for number, record in changes if record is not None]
+        database.executemany(f"DELETE FROM {table} WHERE number = ?", removed)
+        database.executemany(f"REPLACE INTO {table} VALUES (?, ?)", changed)
+        written += sum([len(state) for _, state in changed])
+    rows = [(generation[0], _sealed(generation)) for generation in resends if generation[1]]
+    database.executemany("INSERT INTO resends VALUES (?, ?)", rows)
+    return written

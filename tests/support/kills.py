@@ -1,0 +1,210 @@
+"""A real gapline that is killed again and again, under load, in front of a back end in trouble.
+
+The seed fixes the traffic, the faults and the pauses. The scheduler decides where each kill lands.
+"""
+
+import itertools
+import json
+import random
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import urllib3
+
+from gapline.otlp.messages import Span
+from tests.support import backend as replies
+from tests.support import promises, traces
+from tests.support.server import Server, wait_until
+
+BUDGET = {"events": 64, "fragments": 32, "reserve": 16}
+BATCH_BYTES = 32 * 1024
+SETTINGS = {
+    "budget": BUDGET,
+    "run": {"interim_after": 1, "idle_timeout": 86400},
+    "spool": {"max_bytes": 8 * BATCH_BYTES},
+    "export": {
+        "max_batch_bytes": BATCH_BYTES,
+        "timeout": 1,
+        "retry": {"initial_interval": 0.005, "max_interval": 0.05},
+    },
+    "receipts": "receipts.jsonl",
+    "drain_timeout": 100,
+}
+SENDERS = 3
+RUNS_AT_ONCE = 4
+FAULTS = {
+    "hang": replies.HANG,
+    "reset": replies.RESET,
+    "throttle": replies.throttle(0.05),
+    "answer lost": replies.Reply(reset=True),  # after the data was taken
+    "slow": replies.Reply(hang=0.1),
+}
+
+
+def is_poison(each):
+    return any(pair.key == b"poison" for pair in each.attributes)
+
+
+class Trial:
+    def __init__(self, folder, seed, protocol):
+        self.happened = Counter()
+        self._folder, self._seed, self._protocol = folder, seed, protocol
+        self._weather = random.Random(seed)
+        self._first_faults = list(FAULTS)
+        self._is_down = False
+        self._ending = threading.Event()
+        self._runs = {}  # the batches of each trace, which were all acknowledged in the end
+        self._rejected = {}
+
+    def run(self, kills):
+        dice = random.Random(self._seed)
+        with replies.Backend(self._protocol) as backend:
+            backend.rule = self._answer
+            flags = "--to", backend.url, "--protocol", self._protocol
+            with (
+                Server(self._folder, *flags, settings=SETTINGS) as server,
+                ThreadPoolExecutor(SENDERS) as pool,
+            ):
+                senders = [pool.submit(self._send_runs, server, n) for n in range(SENDERS)]
+                try:
+                    for number in range(kills):
+                        if number % 10 == 1:
+                            self._fill_spool()
+                        time.sleep(dice.uniform(0, 1.3))
+                        self._kill_and_restart(server)
+                    wait_until(lambda: not self._first_faults and self._rejected)
+                finally:
+                    self._ending.set()
+                for sender in senders:
+                    sender.result()
+                server.stop()
+        self._check(backend.spans())
+        return self.happened
+
+    def _fill_spool(self):
+        self._is_down, refusals = True, self.happened["spool full"]
+        wait_until(lambda: self.happened["spool full"] > refusals)
+
+    def _kill_and_restart(self, server):
+        assert server.process.poll() is None, server.log
+        server.addresses = dict.fromkeys(server.addresses, "127.0.0.1:0")
+        server.kill()
+        assert "Damage" not in server.log
+        assert "Traceback" not in server.log
+        self.happened["kills"] += 1
+        self._is_down = False
+        server.start()
+
+    def _answer(self, received):
+        if self._is_down:
+            return replies.UNAVAILABLE
+        if poison := list(filter(is_poison, received.spans)):
+            self._rejected |= {(each.trace_id, each.span_id): each for each in poison}
+            return replies.REJECT
+        if self._first_faults:
+            fault = self._first_faults.pop()
+        elif self._weather.random() < 0.06 and not self._ending.is_set():
+            [fault] = self._weather.choices(list(FAULTS), [1, 10, 10, 5, 10])
+        else:
+            return replies.ACCEPT
+        self.happened[fault] += 1
+        return FAULTS[fault]
+
+    def _send_runs(self, server, sender):
+        dice = random.Random(f"{self._seed}/{sender}")
+        numbers, under_way = itertools.count(sender + 1, SENDERS), []
+        while under_way or not self._ending.is_set():
+            while len(under_way) < RUNS_AT_ONCE and not self._ending.is_set():
+                under_way.append(self._new_run(next(numbers), dice))
+            for batches in under_way[:]:
+                self._send_until_acknowledged(server, traces.request(batches.pop(0)))
+                if not batches:
+                    under_way.remove(batches)
+                time.sleep(0.02)
+
+    def _new_run(self, number, dice):
+        spans = promises.random_run(dice.random(), trace=number, most=150)
+        if number % 8 == 0:
+            traces.set_attributes(dice.choice(spans[:40]), {"poison": True})
+        self._runs[spans[0].trace_id] = batches = traces.in_batches(spans, dice.randint(5, 30))
+        return list(batches)
+
+    def _send_until_acknowledged(self, server, request):
+        def is_acknowledged():
+            try:
+                answer = server.post(request)
+            except urllib3.exceptions.HTTPError:
+                return False
+            assert answer.status in (200, 503), answer.data
+            self.happened["spool full"] += b"spool is full" in answer.data
+            return answer.status == 200
+
+        wait_until(is_acknowledged)
+
+    def _check(self, arrivals):
+        delivered = self._without_repeats(arrivals)
+        by_trace = promises.by_trace(delivered)
+        assert by_trace.keys() == self._runs.keys()
+        rejected = promises.by_trace(self._rejected.values())
+        for trace_id, batches in self._runs.items():
+            sent, left = [each for batch in batches for each in batch], by_trace[trace_id]
+            if trace_id in rejected:
+                _check_run_with_failures(sent, left, rejected[trace_id])
+            else:
+                _check_run(sent, left, batches)
+            self.happened["spans sent"] += len(sent)
+            self.happened["runs over budget"] += any(
+                note["reason"] == "event_limit" for note in traces.receipts(left)
+            )
+
+        lines = (self._folder / "receipts.jsonl").read_text().splitlines()
+        notes = traces.receipts(delivered)
+        assert list(map(_gist, map(json.loads, lines))) == list(map(_gist, notes))
+        assert len({note["instance"] for note in notes}) == 1
+        self.happened.update(runs=len(self._runs), receipts=len(notes), rejected=len(rejected))
+
+    def _without_repeats(self, arrivals):
+        """A repeat has the same bytes, is of the last batch, and follows a kill or a lost answer."""
+        first, places, ends, previous = [], {}, [0], -1
+        for each in arrivals:
+            place = places.setdefault((each.trace_id, each.span_id), len(first))
+            if place == len(first):
+                first.append(each)
+                ends.append(ends[-1] + each.ByteSize())
+            else:
+                assert each.SerializeToString() == first[place].SerializeToString()
+                assert ends[-1] - ends[place] <= BATCH_BYTES
+                self.happened["batches repeated"] += place <= previous
+            previous = place
+        excuses = self.happened["kills"] + self.happened["answer lost"]
+        assert self.happened["batches repeated"] <= excuses
+        return first
+
+
+def _gist(note):
+    return [note[field] for field in ("runId", "instance", "sequence", "reason", "omittedEvents")]
+
+
+def _check_run(sent, left, batches):
+    promises.assert_accounted(sent, left)
+    promises.assert_within(sent, left, **BUDGET)
+    undisturbed = traces.Harness(budget=BUDGET)
+    for batch in batches:
+        undisturbed.send(batch)
+    assert traces.numbers(left) == traces.numbers(undisturbed.finish())
+
+
+def _check_run_with_failures(sent, left, rejected):
+    """The rejected spans are the only holes in the ordinals, and are receipted exactly."""
+    ordinals = traces.ordinals(left)
+    holes = traces.ordinals(rejected)
+    assert ordinals == [n for n in range(1, len(left) + len(holes) + 1) if n not in holes]
+    failures = [note for note in traces.receipts(left) if note["reason"] == "export_failed"]
+    assert promises.total(failures, "omittedEvents") == traces.count_events(rejected)
+
+    renumbered = [Span.FromString(each.SerializeToString()) for each in left]
+    for ordinal, each in enumerate(renumbered, 1):
+        traces.set_attributes(each, {"gap.ordinal": ordinal})
+    promises.assert_accounted(sent, renumbered)
