@@ -3,33 +3,55 @@
 from collections.abc import Sequence
 from typing import Any
 
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, Status
 
 
+class HashedResource(Resource):
+    """An equal of a resource. The OTLP encoder hashes one for each span, by way of JSON."""
+
+    def __init__(self, resource: Resource) -> None:
+        vars(self).update(vars(resource))
+        self._hash: int | None = None
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = super().__hash__()
+        return self._hash
+
+
 class SpanCopy(ReadableSpan):
-    """A plain ReadableSpan built from these parts would report every dropped count as zero."""
+    """Plain containers make it smaller than the original, and faster to search and to encode.
+
+    A ReadableSpan built from them would report every dropped count as zero, hence the overrides.
+    """
 
     def __init__(
         self,
         span: ReadableSpan,
-        attributes: Any,
+        resource: Resource,
         *,
+        attributes: dict[str, Any] | None = None,
         events: Sequence[Event] | None = None,
         links: Sequence[Link] | None = None,
         status: Status | None = None,
-        scope: InstrumentationScope | None = None,
     ) -> None:
-        original_events = span.events
-        events = original_events if events is None else events
+        self.plain_attributes = _attributes_of(span) if attributes is None else attributes
+        self.scope = span.instrumentation_scope
+        self._lost_attributes = span.dropped_attributes
+        self._lost_events = span.dropped_events
+        self._lost_links = span.dropped_links
+        if events is not None:
+            self._lost_events += len(span.events) - len(events)
         super().__init__(
             name=span.name,
             context=span.context,
             parent=span.parent,
-            resource=span.resource,
-            attributes=attributes,
-            events=events,
+            resource=resource,
+            attributes=self.plain_attributes,
+            events=span.events if events is None else events,
             links=span.links if links is None else links,
             kind=span.kind,
             # Its property is deprecated and warns, but some exporters still read it.
@@ -37,12 +59,13 @@ class SpanCopy(ReadableSpan):
             status=status or span.status,
             start_time=span.start_time,
             end_time=span.end_time,
-            instrumentation_scope=scope or span.instrumentation_scope,
+            instrumentation_scope=self.scope,
         )
         self._type_value = getattr(span, "_type_value", None)  # experimental, in newer releases
-        self._lost_attributes = span.dropped_attributes
-        self._lost_events = span.dropped_events + len(original_events) - len(events)
-        self._lost_links = span.dropped_links
+
+    @property
+    def instrumentation_scope(self) -> InstrumentationScope | None:
+        return self.scope
 
     @property
     def dropped_attributes(self) -> int:
@@ -55,3 +78,12 @@ class SpanCopy(ReadableSpan):
     @property
     def dropped_links(self) -> int:
         return self._lost_links
+
+
+def _attributes_of(span: ReadableSpan) -> dict[str, Any]:
+    attributes: Any = span.attributes
+    try:
+        copy: dict[str, Any] = attributes.copy()  # far faster than reading it key by key
+    except AttributeError:
+        return dict(attributes or {})
+    return copy

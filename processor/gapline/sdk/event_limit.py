@@ -6,6 +6,7 @@ is the one place that writes a private field. A span that is not built as expect
 """
 
 import os
+from collections import deque
 
 from opentelemetry.sdk.environment_variables import OTEL_SPAN_EVENT_COUNT_LIMIT
 from opentelemetry.sdk.trace import Span
@@ -22,6 +23,7 @@ def limit_was_chosen() -> bool:
 def make_room(span: Span) -> None:
     """Any limit but the default is the application's choice, and stays."""
     events = getattr(span, "_events", None)
-    limit = getattr(getattr(span, "_limits", None), "max_events", None)
-    if type(events) is BoundedList and limit == SDK_DEFAULT:
-        span._events = BoundedList.from_seq(ROOM, events) if events else BoundedList(ROOM)
+    if type(events) is BoundedList:
+        queue = getattr(events, "_dq", None)
+        if type(queue) is deque and queue.maxlen == SDK_DEFAULT:
+            events._dq = deque(queue, ROOM)

@@ -1,11 +1,11 @@
 """Opening and altering the few spans that lose something."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any
 
 from opentelemetry.attributes import BoundedAttributes
-from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.trace import Event
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, Status
 
@@ -14,39 +14,39 @@ from gapline.budget.cutting import cut_value
 from gapline.budget.span import Detail, Span, going, staying
 from gapline.conventions.table import ConventionTable
 from gapline.sdk.copies import SpanCopy
-from gapline.sdk.reading import Origin, attributes_of, keys_of, look_up
-from gapline.sdk.sizes import span_size
+from gapline.sdk.reading import Origin, PlainNames, SpanReader, keys_of, look_up
 
 _OWN_SCOPE = InstrumentationScope(marks.SCOPE)
 
 
 class SdkMedium:
-    """The budget's `Medium` for spans whose payload is a ReadableSpan."""
+    """The budget's `Medium` for spans whose payload is a SpanCopy."""
 
-    def __init__(self, conventions: ConventionTable) -> None:
+    def __init__(self, reader: SpanReader, conventions: ConventionTable) -> None:
+        self._reader = reader
         self._conventions = conventions
         self._marker_names = {name.encode() for name in conventions.marker_names}
 
     def describe(self, spans: Sequence[Span]) -> Detail:
         conventions, detail = self._conventions, Detail()
         for span in spans:
-            attributes = attributes_of(span.payload)
+            attributes = span.payload.plain_attributes
             if self._may_matter([span.name], attributes):
                 found = look_up(attributes, conventions.keys)
                 if weight := conventions.weigh(span.name.decode(), found):
                     detail.add(weight)
             if span.events:
-                detail.call_ids += self._call_ids(span.event_names, span.payload.events)
+                detail.call_ids += self._call_ids(span.event_names, span.payload.events, repeat(1))
         detail.call_ids = _encodable(detail.call_ids)
         return detail
 
     def trim(self, span: Span) -> Detail:
-        events, goes = span.payload.events, going(span)
-        gone = [*compress(events, goes)]
-        kept = [*compress(events, staying(span))]
-        _replace(span, SpanCopy(span.payload, attributes_of(span.payload), events=kept))
+        events, goes, stays = span.payload.events, going(span), staying(span)
+        gone, kept = [*compress(events, goes)], [*compress(events, stays)]
+        span.payload = SpanCopy(span.payload, span.origin.resource, events=kept)
+        span.size = self._reader.measure(span, "".join(compress(span.events, stays)).lower())
         return Detail(
-            call_ids=_encodable(self._call_ids([*compress(span.event_names, goes)], gone)),
+            call_ids=_encodable(self._call_ids(span.event_names, events, goes)),
             times=[e.timestamp for e in (gone[0], gone[-1]) if isinstance(e.timestamp, int)],
         )
 
@@ -57,8 +57,15 @@ class SdkMedium:
             status = Status(status.status_code, cutter.value(status.description))
         events = [Event(e.name, cutter.attributes(e), e.timestamp) for e in readable.events]
         links = [Link(link.context, cutter.attributes(link)) for link in readable.links]
-        attributes = cutter.value(attributes_of(readable))
-        _replace(span, SpanCopy(readable, attributes, events=events, links=links, status=status))
+        span.payload = SpanCopy(
+            readable,
+            span.origin.resource,
+            attributes=cutter.value(readable.plain_attributes),
+            events=events,
+            links=links,
+            status=status,
+        )
+        span.size = self._reader.measure(span, span.events.lower())
 
     def own_origin(self, origin: Origin) -> Origin:
         return Origin(origin.resource, _OWN_SCOPE)
@@ -67,13 +74,15 @@ class SdkMedium:
         markers = self._conventions.marker_keys
         return not (self._marker_names.isdisjoint(names) and markers.isdisjoint(keys))
 
-    def _call_ids(self, names: Sequence[bytes], events: Sequence[Event]) -> list[str]:
+    def _call_ids(
+        self, names: Sequence[bytes], events: Sequence[Event], chosen: Iterable[int]
+    ) -> list[str]:
         conventions = self._conventions
-        if not self._may_matter(names, keys_of(events)):
+        if not self._may_matter(names, () if type(names) is PlainNames else keys_of(events)):
             return []
         found = (
             conventions.call_id(name.decode(), look_up(event.attributes, conventions.keys))
-            for name, event in zip(names, events, strict=True)
+            for name, event in compress(zip(names, events, strict=True), chosen)
         )
         return [*filter(None, found)]
 
@@ -98,11 +107,6 @@ class _Cutter:
         attributes = BoundedAttributes(attributes=self.value(owner.attributes))
         attributes.dropped = owner.dropped_attributes
         return attributes
-
-
-def _replace(span: Span, readable: ReadableSpan) -> None:
-    span.payload = readable
-    span.size = span.origin.size + span_size(readable, attributes_of(readable), readable.events)
 
 
 def _encodable(texts: list[str]) -> list[str]:

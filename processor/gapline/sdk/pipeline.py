@@ -20,10 +20,17 @@ from gapline.settings.model import Settings
 logger = logging.getLogger(__name__)
 
 _TICK = 1.0
-_ADMIT_AT = 256
+_ADMIT_AT = 32
 _BACKLOG = 4096
 _GIVE_WAY = 0.001
 _LAST_WORDS = 2.0
+
+
+class _ThisThread(threading.local):
+    is_ours = False
+
+
+this_thread = _ThisThread()
 
 
 class _Bell:
@@ -66,11 +73,11 @@ class Pipeline:
         self._lost_at_last_flush = 0
         self._budget_bell, self._export_bell = _Bell(), _Bell()
         self._budget_thread = _thread("gapline-budget", self._run_budget)
-        self.export_thread = _thread("gapline-export", self._run_export)
+        self._export_thread = _thread("gapline-export", self._run_export)
 
     def start(self) -> None:
         self._budget_thread.start()
-        self.export_thread.start()
+        self._export_thread.start()
 
     def add(self, span: ReadableSpan) -> None:
         inbox = self.stage.inbox
@@ -172,6 +179,7 @@ class Pipeline:
 
 def _thread(name: str, work: Callable[[], None]) -> threading.Thread:
     def untraced() -> None:
+        this_thread.is_ours = True
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         work()
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import threading
 import weakref
 from typing import Unpack
 
@@ -17,7 +16,7 @@ from gapline.sdk.medium import SdkMedium
 from gapline.sdk.metrics import publish_metrics
 from gapline.sdk.notices import check_receipts_file
 from gapline.sdk.options import Batching, Options, read_settings
-from gapline.sdk.pipeline import Pipeline
+from gapline.sdk.pipeline import Pipeline, this_thread
 from gapline.sdk.reading import SpanReader
 from gapline.sdk.stage import Stage
 
@@ -53,8 +52,9 @@ class BudgetSpanProcessor(SpanProcessor):
         self._settings = settings = read_settings(options)
         if settings.receipts:
             check_receipts_file(settings.receipts)
-        self._reader = SpanReader(settings)
-        self._medium = SdkMedium(ConventionTable(settings.conventions))
+        conventions = ConventionTable(settings.conventions)
+        self._reader = SpanReader(settings, conventions)
+        self._medium = SdkMedium(self._reader, conventions)
         self._makes_room = not settings.dry_run and not event_limit.limit_was_chosen()
         self._has_exemptions = any(override.exempt for override in settings.budget.overrides)
         self._spans_of_exporter: set[int] = set()
@@ -69,7 +69,7 @@ class BudgetSpanProcessor(SpanProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
             # Not every instrumentation honours the request to leave exports untraced.
-            if threading.get_ident() == self._pipeline().export_thread.ident:
+            if this_thread.is_ours:
                 self._spans_of_exporter.add(span.context.span_id)
             elif self._makes_room and not (self._has_exemptions and self._reader.is_exempt(span)):
                 event_limit.make_room(span)
@@ -81,7 +81,7 @@ class BudgetSpanProcessor(SpanProcessor):
             context = span.context
             if context is None or self._is_shut_down:
                 return
-            if context.span_id in self._spans_of_exporter:
+            if self._spans_of_exporter and context.span_id in self._spans_of_exporter:
                 self._spans_of_exporter.discard(context.span_id)
             elif context.trace_flags.sampled:
                 self._pipeline().add(span)

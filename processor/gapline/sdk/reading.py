@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import chain, compress
+from itertools import chain
 from operator import attrgetter
 
 from opentelemetry.sdk.resources import Resource
@@ -13,9 +13,11 @@ from opentelemetry.trace import StatusCode
 
 from gapline.budget.classify import Classifier, promote
 from gapline.budget.limits import Profiles
-from gapline.budget.span import FRAGMENT, Span
+from gapline.budget.span import Span
+from gapline.conventions.table import ConventionTable
 from gapline.otlp.wire import Memo
-from gapline.sdk.sizes import Attributes, origin_size, span_size
+from gapline.sdk.copies import HashedResource, SpanCopy
+from gapline.sdk.sizes import Attributes, encoded_size, memory_size, origin_size
 from gapline.settings.model import PolicySettings
 
 logger = logging.getLogger(__name__)
@@ -23,12 +25,11 @@ logger = logging.getLogger(__name__)
 _NAME, _ATTRIBUTES = attrgetter("name"), attrgetter("attributes")
 _MOST_SOURCES = 512
 _MOST_NAMES = 128
-_TYPICAL_FRAGMENT_BYTES = 128
 _LATEST_TIME = 2**64 - 1
 
 
 class Origin:
-    """A resource and a scope. It hashes by identity, since a Resource's own hash is slow."""
+    """A resource and a scope."""
 
     __slots__ = ("resource", "scope", "size")
 
@@ -37,15 +38,26 @@ class Origin:
         self.size = origin_size(resource, scope)
 
 
+class PlainNames(list[bytes]):
+    """The names of events that have no attribute that a convention looks for."""
+
+
 class _Source:
     """What all spans of one origin have in common."""
 
-    def __init__(self, classifier: Classifier, profiles: Profiles, origin: Origin) -> None:
-        self.origin = origin
-        self.scope = origin.scope.name if origin.scope else ""
-        found = look_up(origin.resource.attributes, ("service.name", *classifier.run_keys))
+    def __init__(
+        self,
+        classifier: Classifier,
+        profiles: Profiles,
+        resource: Resource,
+        scope: InstrumentationScope | None,
+    ) -> None:
+        self.resource = resource
+        self.origin = Origin(HashedResource(resource), scope)
+        self.scope = scope.name if scope else ""
+        found = look_up(resource.attributes, ("service.name", *classifier.run_keys))
         self.profile = profiles.choose(str(found.get("service.name", "")), self.scope)
-        self.limits = profiles.limits(self.profile)
+        self.is_exempt = profiles.limits(self.profile).exempt
         self.run_id = classifier.run_id(found)
         # By name, for what has none of the attributes that rules read.
         self.span_kinds = self._by_name(classifier.span_kind)
@@ -57,13 +69,16 @@ class _Source:
 
 
 class SpanReader:
-    def __init__(self, settings: PolicySettings) -> None:
+    def __init__(self, settings: PolicySettings, conventions: ConventionTable) -> None:
         self._classifier = classifier = Classifier(settings.rules, settings.run.attributes)
         self._new_source = partial(_Source, classifier, Profiles(settings.budget))
         self._sources: dict[tuple[int, InstrumentationScope | None], _Source] = {}
         self._span_keys = frozenset(classifier.span_keys)
         self._event_keys = frozenset(classifier.event_keys)
+        self._marker_keys = conventions.marker_keys
         self._names = Memo(_encode_name, _MOST_NAMES)
+        layers = (settings.budget, *settings.budget.overrides)
+        self._limits_bytes = any(layer.bytes for layer in layers)
         self._has_complained = False
 
     def read(self, span: ReadableSpan) -> Span:
@@ -77,7 +92,14 @@ class SpanReader:
             return Span(span, b"", b"", b"", b"", 0, 0, None)
 
     def is_exempt(self, span: ReadableSpan) -> bool:
-        return self._source(span).limits.exempt
+        return self._source(span).is_exempt
+
+    def measure(self, span: Span, kinds: str) -> int:
+        """`kinds` are those of the events in its payload."""
+        origin: Origin = span.origin
+        if self._limits_bytes:
+            return origin.size + encoded_size(span.payload)
+        return memory_size(span.payload, kinds)
 
     def _source(self, span: ReadableSpan) -> _Source:
         resource, scope = span.resource, span.instrumentation_scope
@@ -86,12 +108,14 @@ class SpanReader:
         if source is None:
             if len(self._sources) >= _MOST_SOURCES:
                 self._sources.clear()
-            source = self._sources[key] = self._new_source(Origin(resource, scope))
+            source = self._sources[key] = self._new_source(resource, scope)
         return source
 
-    def _read(self, readable: ReadableSpan) -> Span:
-        source, context, parent = self._source(readable), readable.context, readable.parent
-        attributes, name = attributes_of(readable), _encode_name(readable.name)
+    def _read(self, original: ReadableSpan) -> Span:
+        source = self._source(original)
+        readable = SpanCopy(original, source.origin.resource)
+        context, parent = original.context, original.parent
+        attributes, name = readable.plain_attributes, _encode_name(readable.name)
         span = Span(
             readable,
             context.trace_id.to_bytes(16),
@@ -115,17 +139,15 @@ class SpanReader:
 
         if events := readable.events:
             self._read_events(span, source, events)
-            if source.limits.bytes is None and FRAGMENT in span.events:
-                # The size then only bounds memory, which is not worth measuring each chunk for.
-                span.size = _TYPICAL_FRAGMENT_BYTES * span.events.count(FRAGMENT)
-                events = [*compress(events, map(FRAGMENT.__ne__, span.events))]
-        span.size += source.origin.size + span_size(readable, attributes, events)
+        span.size = self.measure(span, span.events)
         promote(span, failed=readable.status.status_code is StatusCode.ERROR)
         return span
 
     def _read_events(self, span: Span, source: _Source, events: Sequence[Event]) -> None:
-        span.event_names = names = [*map(self._names.__getitem__, map(_NAME, events))]
-        if self._event_keys.isdisjoint(keys_of(events)):
+        keys = {*keys_of(events)}
+        container = PlainNames if self._marker_keys.isdisjoint(keys) else list
+        span.event_names = names = container(map(self._names.__getitem__, map(_NAME, events)))
+        if self._event_keys.isdisjoint(keys):
             span.events = "".join(map(source.event_kinds.__getitem__, names))
             return
         known: dict[tuple[bytes, str], str] = {}
@@ -136,15 +158,6 @@ class SpanReader:
                 known[key] = self._classifier.event_kind(source.scope, name.decode(), found)
             kinds.append(known[key])
         span.events = "".join(kinds)
-
-
-def attributes_of(span: ReadableSpan) -> dict[str, object]:
-    """A plain copy, which is many times faster to search and to encode than the SDK's mapping."""
-    attributes = span.attributes or {}
-    try:
-        return dict(attributes.copy())  # type: ignore[attr-defined]
-    except AttributeError:
-        return dict(attributes)
 
 
 def keys_of(events: Iterable[Event]) -> Iterable[str]:

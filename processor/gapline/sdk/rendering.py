@@ -1,6 +1,7 @@
 """Turning the spans that leave back into the SDK's, each with its marks."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
@@ -9,7 +10,6 @@ from opentelemetry.trace import SpanContext, TraceFlags
 from gapline import marks
 from gapline.budget.span import RECEIPT, Made, Span
 from gapline.sdk.copies import SpanCopy
-from gapline.sdk.reading import attributes_of
 
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 
@@ -20,25 +20,27 @@ def render(spans: Iterable[Span]) -> list[ReadableSpan]:
 
 
 def _render(span: Span, scopes: "_Scopes") -> ReadableSpan:
-    payload: ReadableSpan | Made = span.payload
+    payload: SpanCopy | Made = span.payload
     if isinstance(payload, Made):
         return ReadableSpan(
             name=span.name.decode(),
             context=_context(span.trace_id, span.id),
             parent=_context(span.trace_id, span.parent) if span.parent else None,
             resource=span.origin.resource,
-            attributes=_marked(span, dict(payload.attributes)),  # type: ignore[arg-type]
+            attributes=_marked(span, dict(payload.attributes)),
             start_time=span.start,
             end_time=span.end,
             instrumentation_scope=scopes.next_for(span),
         )
-    if not span.ordinal:
-        return payload
-    return SpanCopy(payload, _marked(span, attributes_of(payload)), scope=scopes.next_for(span))
+    if span.ordinal:
+        _marked(span, payload.plain_attributes)
+        payload.scope = scopes.next_for(span)
+    return payload
 
 
-def _marked(span: Span, attributes: dict[str, object]) -> dict[str, object]:
+def _marked(span: Span, attributes: dict[str, Any]) -> dict[str, Any]:
     if span.marked_upstream:
+        span.marked_upstream = False  # It may be rendered again, and its ordinal is ours now.
         attributes.pop(marks.UPSTREAM_ORDINAL, None)
         if marks.ORDINAL in attributes:
             attributes[marks.UPSTREAM_ORDINAL] = attributes.pop(marks.ORDINAL)

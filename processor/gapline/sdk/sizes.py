@@ -1,11 +1,15 @@
-"""An upper bound on a span's size in OTLP, at a thirtieth of the cost of encoding it."""
+"""How large a span is, without the cost of encoding it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from operator import length_hint
 
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext
+
+from gapline.budget.span import FRAGMENT
+from gapline.sdk.copies import SpanCopy
 
 Attributes = Mapping[str, object]
 
@@ -19,19 +23,33 @@ _NUMBER = 11
 _LONGEST_SHORT = 100  # beyond it, each of the lengths around a value takes more than a byte
 _LONG = 12
 
+# What the SDK's objects take in memory, roughly.
+_SPAN_OBJECTS = 1500
+_EVENT_OBJECTS = 600
 
-def span_size(span: ReadableSpan, attributes: Attributes, events: Iterable[Event]) -> int:
-    size = _SPAN + _value_size(span.name) + _attributes_size(attributes) + events_size(events)
+
+def memory_size(span: SpanCopy, kinds: str) -> int:
+    """A quick estimate, for a run with no `bytes`, where sizes only bound what is held."""
+    size = _SPAN_OBJECTS + sum(map(length_hint, span.plain_attributes.values()))
+    if kinds:
+        size += _EVENT_OBJECTS * len(kinds)
+        if kinds.strip(FRAGMENT):
+            for event in compress(span.events, map(FRAGMENT.__ne__, kinds)):
+                size += sum(map(length_hint, (event.attributes or {}).values()))
+    return size
+
+
+def encoded_size(span: SpanCopy) -> int:
+    """A close upper bound on its bytes in OTLP."""
+    size = _SPAN + _value_size(span.name) + _attributes_size(span.plain_attributes)
+    for event in span.events:
+        size += _EVENT + _value_size(event.name) + _attributes_size(event.attributes)
     size += _state_size(span.context)
     if description := span.status.description:
         size += _value_size(description)
     for link in span.links:
         size += _LINK + _state_size(link.context) + _attributes_size(link.attributes)
     return size
-
-
-def events_size(events: Iterable[Event]) -> int:
-    return sum([_EVENT + _value_size(e.name) + _attributes_size(e.attributes) for e in events])
 
 
 def origin_size(resource: Resource, scope: InstrumentationScope | None) -> int:
