@@ -124,3 +124,24 @@ def test_two_stages_give_receipts_whose_plain_sum_is_right(seed):
     notes = receipts(middle)
     if equal and not total(notes, "ancestorsOverBudget") + total(notes, "reserveRenewals"):
         assert [each.span_id for each in left] == [each.span_id for each in middle]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_bundling_ordinary_spans_changes_nothing(seed):
+    dice = random.Random(seed)
+    settings = {
+        "budget": random_limits(dice)
+        | dice.choice([{}, {"bytes": 40_000}, {"overrides": [{"service": "b", "exempt": True}]}]),
+        "run": dice.choice([{}, {"attributes": ["service.name"]}]),
+    }
+    runs = [random_run(seed * 3 + n, trace=n + 1, most=150, plain=True) for n in range(2)]
+    batches = [request(b, service=dice.choice("aab")) for run in runs for b in in_batches(run, 25)]
+    outputs = []
+    for bundled in (True, False):
+        harness = Harness(bundled=bundled, **settings)
+        for some in in_batches(batches, 2):
+            harness.send_request(b"".join(some))
+        for receipt in filter(is_receipt, harness.finish()):
+            receipt.span_id = b""
+        outputs.append(harness.left)
+    assert outputs[0] == outputs[1]

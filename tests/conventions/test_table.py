@@ -7,8 +7,9 @@ from gapline.conventions.table import ConventionTable, Weight
 from gapline.settings.conventions import Convention
 
 TABLE = ConventionTable()
-TURN = Weight(model_turn=True, input_tokens=7, output_tokens=2, call_id=None)
-CALL = Weight(model_turn=False, input_tokens=None, output_tokens=None, call_id="c1")
+TURN = Weight(1, [7], [2])
+CALL = Weight(call_ids=["c1"])
+NOTHING = Weight()
 USAGE = {"gen_ai.usage.input_tokens": 7, "gen_ai.usage.output_tokens": 2}
 OLD_USAGE = {"gen_ai.usage.prompt_tokens": 7, "gen_ai.usage.completion_tokens": "2"}
 JSON_USAGE = json.dumps({"input_tokens": 7, "output_tokens": 2})
@@ -23,7 +24,7 @@ CASES = [
     ({"openinference.span.kind": "LLM", "output.value": f'{{"usage": {JSON_USAGE}}}'}, TURN),
     (
         {"openinference.span.kind": "LLM", "output.value": '{"usage": {"input_tokens": 7'},
-        TURN._replace(input_tokens=None, output_tokens=None),
+        TURN._replace(input_tokens=[], output_tokens=[]),
     ),
     (
         {
@@ -40,45 +41,56 @@ CASES = [
         },
         TURN,
     ),
-    ({"codex.usage.total_tokens": 9, **USAGE}, TURN._replace(model_turn=False)),
+    ({"codex.usage.total_tokens": 9, **USAGE}, TURN._replace(model_turns=0)),
     ({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.call.id": "c1"}, CALL),
     ({"gen_ai.tool.name": "grep", "gen_ai.tool.call.id": "c1"}, CALL),
     ({"traceloop.span.kind": "tool", "gen_ai.tool.call.id": "c1"}, CALL),
     ({"openinference.span.kind": "TOOL", "metadata": '{"lc_tool_call_id": "c1"}'}, CALL),
     ({"gap.kind": "validation", "gen_ai.tool.call.id": "c1"}, CALL),
-    ({"gen_ai.operation.name": "invoke_agent", "gen_ai.request.model": "m", **USAGE}, None),
-    ({"gen_ai.operation.name": "embeddings", "gen_ai.request.model": "m", **USAGE}, None),
+    ({"gen_ai.operation.name": "invoke_agent", "gen_ai.request.model": "m", **USAGE}, NOTHING),
+    ({"gen_ai.operation.name": "embeddings", "gen_ai.request.model": "m", **USAGE}, NOTHING),
     (
         {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": "(merged tools)",
             "gen_ai.tool.call.id": "c1",
         },
-        None,
+        NOTHING,
     ),
-    ({"gap.kind": "publication", "gap.id": "c1"}, None),
-    ({"gen_ai.operation.name": ["chat"], "http.route": "/"}, None),
+    ({"gap.kind": "publication", "gap.id": "c1"}, NOTHING),
+    ({"gen_ai.operation.name": ["chat"], "http.route": "/"}, NOTHING),
 ]
+
+
+def weigh(name, attributes, table=TABLE):
+    return table.weigh(name, {key: [value] for key, value in attributes.items()})
+
+
+def test_each_of_several_spans_takes_the_first_count_that_it_has():
+    columns = {
+        "gen_ai.operation.name": ["chat"] * 3,
+        "gen_ai.usage.input_tokens": [1, "many", None],
+        "gen_ai.usage.prompt_tokens": [10, 20, None],
+    }
+    assert TABLE.weigh("span", columns, spans=3) == Weight(3, [1, 20], [])
 
 
 @pytest.mark.parametrize(("attributes", "weight"), CASES)
 def test_a_span_weighs_what_its_convention_says(attributes, weight):
-    assert TABLE.weigh("span", attributes) == weight
+    assert weigh("span", attributes) == weight
 
 
 @pytest.mark.parametrize(("attributes", "weight"), CASES)
 def test_the_declared_keys_are_enough_to_weigh_a_span(attributes, weight):
     declared = {key: value for key, value in attributes.items() if key in TABLE.keys}
-    assert TABLE.weigh("span", declared) == weight
-    assert weight is None or not TABLE.marker_keys.isdisjoint(declared)
+    assert weigh("span", declared) == weight
+    assert weight == NOTHING or not TABLE.marker_keys.isdisjoint(declared)
 
 
 @pytest.mark.parametrize("count", [-1, True, "many", float("nan"), 2**63, "9" * 5000, [7]])
 def test_a_token_count_that_is_no_count_is_unknown(count):
-    weight = TABLE.weigh(
-        "span", {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": count}
-    )
-    assert (weight.model_turn, weight.input_tokens) == (True, None)
+    weight = weigh("span", {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": count})
+    assert (weight.model_turns, weight.input_tokens) == (1, [])
 
 
 def test_an_event_is_known_by_the_name_that_a_log_bridge_gave_it():
@@ -88,9 +100,7 @@ def test_an_event_is_known_by_the_name_that_a_log_bridge_gave_it():
 
 
 def test_a_span_that_only_prepares_a_request_is_no_turn():
-    assert (
-        TABLE.weigh("OpenAI._prepare_chat_with_tools", {"openinference.span.kind": "LLM"}) is None
-    )
+    assert weigh("OpenAI._prepare_chat_with_tools", {"openinference.span.kind": "LLM"}) == NOTHING
 
 
 def test_a_users_row_comes_before_the_built_in_ones():
@@ -100,9 +110,9 @@ def test_a_users_row_comes_before_the_built_in_ones():
             Convention(role="model", names="acme.ask", input_tokens="acme.usage#in"),
         ]
     )
-    assert table.weigh("span", {"gen_ai.operation.name": "chat", "acme.cached": True}) is None
+    assert weigh("span", {"gen_ai.operation.name": "chat", "acme.cached": True}, table) == NOTHING
     assert (
-        table.weigh("acme.ask", {"acme.usage": '{"in": 7}', "gen_ai.usage.output_tokens": 2})
+        weigh("acme.ask", {"acme.usage": '{"in": 7}', "gen_ai.usage.output_tokens": 2}, table)
         == TURN
     )
     assert {"acme.cached", "acme.usage"} <= table.keys

@@ -16,7 +16,7 @@ from tests.support.traces import (
 )
 
 
-def random_run(seed, trace=1, most=700):
+def random_run(seed, trace=1, most=700, plain=False):
     """A tree of random shape and weight, in one of the orders in which spans really arrive."""
     dice = random.Random(seed)
     count = dice.randint(1, most)
@@ -30,6 +30,8 @@ def random_run(seed, trace=1, most=700):
         ]
     )
     fragments, errors, wide, kept = (dice.choice([0, 0, 0.02, 0.3, 0.8]) for _ in range(4))
+    if plain:
+        fragments, wide, kept = (share / 40 for share in (fragments, wide, kept))
     names = dice.choice([[CHUNK], ["note"], [CHUNK, CHUNK, "note"], [CHUNK] * 9 + ["exception"]])
     spans = []
     for number in range(1, count + 1):

@@ -108,9 +108,9 @@ def in_batches(items, size):
 class Harness:
     """Each call gives the spans that left during it. `left` has them all."""
 
-    def __init__(self, instance="test", **settings):
+    def __init__(self, instance="test", bundled=True, **settings):
         policy = PolicySettings.model_validate(settings)
-        self._reader = SpanReader(policy)
+        self._reader, self._bundled = SpanReader(policy), bundled
         self.budget = wire_budget(policy, instance)
         self.now = 0
         self.requests = []
@@ -120,7 +120,8 @@ class Harness:
         return self.send_request(request(spans, **origin))
 
     def send_request(self, data):
-        return self._collect(self.budget.admit(self._reader.read(data), self.now))
+        spans = self._reader.read(data, bundled=self._bundled)
+        return self._collect(self.budget.admit(spans, self.now))
 
     def wait(self, seconds):
         self.now += seconds

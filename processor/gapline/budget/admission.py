@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from gapline.budget.ledger import Ledger
 from gapline.budget.lineage import Lineage
 from gapline.budget.receipt import Reason
-from gapline.budget.span import FRAGMENT, RECEIPT, TRIMMED, TRIMMED_FRAGMENT, Span
+from gapline.budget.span import FRAGMENT, RECEIPT, TRIMMED, TRIMMED_FRAGMENT, Bundle, Span
 
 
 def admit(ledger: Ledger, spans: Iterable[Span], lineage: Lineage) -> None:
@@ -17,6 +17,17 @@ def admit(ledger: Ledger, spans: Iterable[Span], lineage: Lineage) -> None:
     awaited = lineage.awaited if limits.reserve else {}
 
     for span in spans:
+        if type(span) is Bundle:
+            # Even if each of its parents were awaited at once, each span would leave at once.
+            free = first_come - run.used - len(awaited) - len(span.parents)
+            is_small = not byte_limits or run.sent_bytes + span.size <= byte_limits.whole
+            if span.slots <= free and is_small and not held and not lineage.omitted:
+                ledger.link_bundle(span, lineage)
+                run.ordinal += span.slots - 1
+                ledger.forward(span, lineage)
+            else:
+                admit(ledger, span.unpack(), lineage)
+            continue
         if not span.parent or span.remote_parent:
             ledger.tops.append(span)
         if span.dropped_events:
@@ -44,6 +55,11 @@ def admit(ledger: Ledger, spans: Iterable[Span], lineage: Lineage) -> None:
 def pass_exempt(ledger: Ledger, spans: Iterable[Span], lineage: Lineage) -> None:
     """Exempt spans leave untouched, but they are still parents and children."""
     for span in spans:
+        if type(span) is Bundle:
+            if lineage.omitted:
+                pass_exempt(ledger, span.unpack(), lineage)
+                continue
+            ledger.link_bundle(span, lineage)
         if not span.parent or span.remote_parent:
             ledger.tops.append(span)
         ledger.out.append(span)

@@ -38,6 +38,11 @@ class Classifier:
         own_keys = (ERROR_TYPE, marks.STAGE, marks.STAND_IN, marks.ORDINAL)
         self.span_keys = tuple({*_keys(self._span_rules), *self.run_keys, *own_keys})
 
+    def picks_spans_by_name(self, scope: str) -> bool:
+        """Whether a span of this scope can be anything but OTHER without any of `span_keys`."""
+        rules = (rule for rule, _ in self._span_rules if rule.attribute is None)
+        return any(fnmatchcase(scope, rule.scope or "*") for rule in rules)
+
     def span_kind(self, scope: str, name: str, attributes: Attributes) -> str:
         if name == marks.RECEIPT_NAME and attributes.get(marks.STAGE) == "gap":
             return RECEIPT

@@ -19,6 +19,7 @@ from gapline.budget.span import (
     STAND_IN,
     TRIMMED_FRAGMENT,
     TRIMMED_OTHER,
+    Bundle,
     Medium,
     Span,
     staying,
@@ -71,23 +72,22 @@ class Ledger:
 
     def link(self, span: Span, lineage: Lineage) -> bool:
         """Note that a span has left. True if its parent needs a stand-in."""
-        sent, awaited, parent = lineage.sent, lineage.awaited, span.parent
-        if span.id in awaited:
-            del awaited[span.id]
-            sent[span.id] = True
-        else:
-            sent.setdefault(span.id, False)
-        if not self.run.anchor_is_top or not parent:
-            self._offer_as_anchor(span)
-        if parent in awaited or not parent:
+        run, parent = self.run, span.parent
+        lineage.note_sent(span.id)
+        if (not run.anchor_is_top or not parent) and span.id and span.kind != RECEIPT:
+            run.anchor_trace, run.anchor = span.trace_id, span.id
+            run.anchor_is_top = not parent or span.remote_parent
+        if not lineage.note_parent(parent):
             return False
-        if parent in sent:
-            sent[parent] = True
-            return False
-        awaited[parent] = False
         if span.remote_parent:
-            lineage.remote.add(parent)
+            lineage.remote |= {parent}
         return parent in lineage.omitted
+
+    def link_bundle(self, bundle: Bundle, lineage: Lineage) -> None:
+        """Only for a lineage with nothing omitted, where no parent can need a stand-in."""
+        lineage.note_all_sent(bundle.ids)
+        for parent in bundle.parents:
+            lineage.note_parent(parent)
 
     def send_stand_in(self, span_id: bytes, lineage: Lineage) -> None:
         stand_in = lineage.stand_in(span_id)
@@ -96,10 +96,11 @@ class Ledger:
 
     def omit(self, span: Span, lineage: Lineage, reason: Reason) -> None:
         """Leave out a span with its events. If a child has left, a stand-in follows."""
-        if reason not in self._omitted:
+        try:
+            self._omitted[reason].append(span)
+        except KeyError:
             self.tally(reason, span)
-            self._omitted[reason] = []
-        self._omitted[reason].append(span)
+            self._omitted[reason] = [span]
         lineage.remember(span)
         if span.id in lineage.awaited:
             self.send_stand_in(span.id, lineage)
@@ -169,9 +170,3 @@ class Ledger:
         run.excused -= excused
         if over > excused:
             self.tally_on(Reason.EVENT_LIMIT, span).ancestors += over - excused
-
-    def _offer_as_anchor(self, span: Span) -> None:
-        if span.id and span.kind != RECEIPT:
-            run = self.run
-            run.anchor_trace, run.anchor = span.trace_id, span.id
-            run.anchor_is_top = not span.parent or span.remote_parent

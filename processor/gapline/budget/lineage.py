@@ -1,7 +1,8 @@
 """Who has left, who is awaited and who was omitted, trace by trace."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from gapline import marks
@@ -22,11 +23,30 @@ class Lineage(Record):
 
     sent: dict[bytes, bool] = {}  # spans that have left, and whether a child has too
     awaited: dict[bytes, bool] = {}  # their parents that have not, and whether a receipt said so
-    remote: set[bytes] = set()  # awaited parents that another process owns
+    remote: frozenset[bytes] = frozenset()  # awaited parents that another process owns
     omitted: dict[bytes, tuple[bytes, bytes, int, int, int]] = {}  # parent, name, times, origin
     origins: dict[Any, int] = {}  # numbered, so that a stored lineage holds each once
     run: bytes = b""  # the run that last used it
     memory: int = 0
+
+    def note_sent(self, span_id: bytes) -> None:
+        had_child = self.awaited.pop(span_id, None) is not None
+        self.sent[span_id] = had_child or self.sent.get(span_id, False)
+
+    def note_all_sent(self, span_ids: list[bytes]) -> None:
+        deque(map(self.sent.setdefault, span_ids, repeat(False)), maxlen=0)
+        if self.awaited:
+            for span_id in self.awaited.keys() & span_ids:
+                self.note_sent(span_id)
+
+    def note_parent(self, parent: bytes) -> bool:
+        """A child of `parent` has left. True if that makes it newly awaited."""
+        if parent in self.sent:
+            self.sent[parent] = True
+        elif parent and parent not in self.awaited:
+            self.awaited[parent] = False
+            return True
+        return False
 
     def remember(self, span: Span) -> None:
         """Keep what a stand-in for this span would need."""

@@ -1,6 +1,6 @@
 """A span as the budget sees it, whether it came as wire bytes or as an SDK object."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final, Protocol
 
@@ -17,6 +17,7 @@ ERROR: Final = "e"
 KEEP: Final = "k"
 STAND_IN: Final = "s"
 RECEIPT: Final = "r"
+BUNDLE: Final = "b"
 # An event's letter turns upper case once it has a slot for good, or into one of these.
 TRIMMED_FRAGMENT: Final = "-"
 TRIMMED_OTHER: Final = "_"
@@ -51,6 +52,23 @@ class Span(Struct, gc=False, omit_defaults=True):
     ordinal: int = 0  # 0 on a span that passes unbudgeted
 
 
+class Bundle(Span, kw_only=True):
+    """Consecutive spans of one trace and origin that no rule singles out.
+
+    None has events, marks, or a missing or remote parent, and none is a fragment. If they all fit
+    they are forwarded as one, which spares making an object for each; if not they are unpacked.
+    `slots` is their number, and `id`, `parent` and `ordinal` are those of the last.
+    """
+
+    ids: list[bytes]
+    parents: Collection[bytes]  # each once
+    unpack: Callable[[], list[Span]]
+
+
+def count_spans(spans: Iterable[Span]) -> int:
+    return sum([span.slots if span.kind == BUNDLE else 1 for span in spans])
+
+
 _STAYING = bytes(chr(code) not in TRIMMED for code in range(256))
 _GOING = bytes(chr(code) in TRIMMED for code in range(256))
 
@@ -83,13 +101,10 @@ class Detail:
     times: list[int] = field(default_factory=list)
 
     def add(self, weight: Weight) -> None:
-        self.model_turns += weight.model_turn
-        if weight.input_tokens is not None:
-            self.input_tokens.append(weight.input_tokens)
-        if weight.output_tokens is not None:
-            self.output_tokens.append(weight.output_tokens)
-        if weight.call_id is not None:
-            self.call_ids.append(weight.call_id)
+        self.model_turns += weight.model_turns
+        self.input_tokens += weight.input_tokens
+        self.output_tokens += weight.output_tokens
+        self.call_ids += weight.call_ids
 
 
 class Medium(Protocol):

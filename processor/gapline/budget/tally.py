@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import chain, compress
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -49,14 +49,18 @@ class Tally(msgspec.Struct, gc=False, omit_defaults=True):
         kinds = "".join([span.kind for span in spans])
         events = "".join([span.events for span in spans])
         self.errors += kinds.count(ERROR)
-        names = chain([span.name for span in spans], *[s.event_names for s in spans if s.events])
+        names = Counter([span.name for span in spans])
+        for span in [span for span in spans if span.events]:
+            _count_names(names, span.event_names)
         self._add(kinds + events.lower(), names, detail)
 
     def add_trimmed_events(self, span: Span, detail: Detail) -> None:
         # An event's own time may be unset or far off; a receipt must not widen the trace.
         self.cover([min(max(time, span.start), span.end) for time in detail.times])
         kinds = "".join(mark * span.events.count(mark) for mark in TRIMMED)
-        self._add(kinds, compress(span.event_names, going(span)), detail)
+        names: Counter[bytes] = Counter()
+        _count_names(names, list(compress(span.event_names, going(span))))
+        self._add(kinds, names, detail)
 
     def cover(self, times: Iterable[int]) -> None:
         """Widen the receipt's time range. Zero means that a time was never set."""
@@ -72,12 +76,12 @@ class Tally(msgspec.Struct, gc=False, omit_defaults=True):
             listed.popitem()
         return dict(listed)
 
-    def _add(self, kinds: str, names: Iterable[bytes], detail: Detail) -> None:
+    def _add(self, kinds: str, names: Counter[bytes], detail: Detail) -> None:
         fragments = kinds.count(FRAGMENT) + kinds.count(TRIMMED_FRAGMENT)
         self.fragments += fragments
         self.others += len(kinds) - fragments
 
-        for name, count in Counter(names).items():
+        for name, count in names.items():
             self.names[name] = self.names.get(name, 0) + count
         if len(self.names) > NAMES_COUNTED:
             self.names = dict(Counter(self.names).most_common(NAMES_COUNTED // 2))
@@ -99,6 +103,13 @@ class Tally(msgspec.Struct, gc=False, omit_defaults=True):
                 break
             self.call_ids.append(call_id)
             self.more_call_ids -= 1
+
+
+def _count_names(counts: Counter[bytes], names: Sequence[bytes]) -> None:
+    if names.count(names[0]) == len(names):  # a stream, and by far the commonest case
+        counts[names[0]] += len(names)
+    else:
+        counts.update(names)
 
 
 def _add_known(total: int | None, values: list[int]) -> int | None:

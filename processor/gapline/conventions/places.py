@@ -1,11 +1,15 @@
 """Places: where in a span's attributes a convention keeps a fact."""
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import zip_longest
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 Attributes = Mapping[str, object]
+Columns = Mapping[str, Sequence[object]]
+"""The attributes of several spans: for each key, a value for each span."""
+T = TypeVar("T")
 
 
 class Place(NamedTuple):
@@ -13,7 +17,9 @@ class Place(NamedTuple):
     path: tuple[str, ...]  # into the JSON that the attribute holds; empty for the value itself
 
     def read(self, attributes: Attributes) -> object:
-        value = attributes.get(self.key)
+        return self.within(attributes.get(self.key))
+
+    def within(self, value: object) -> object:
         if not self.path or value is None:
             return value
         if isinstance(value, str):
@@ -42,21 +48,41 @@ def unpack(value: object) -> object:
 
 
 def first_text(candidates: tuple[Place, ...], attributes: Attributes) -> str | None:
-    for place in candidates:
-        if place.key in attributes:
-            value = place.read(attributes)
-            if isinstance(value, str | int | float) and value != "":
-                return str(value)
-    return None
+    return _first(as_id, candidates, attributes)
 
 
 def first_count(candidates: tuple[Place, ...], attributes: Attributes) -> int | None:
+    return _first(as_count, candidates, attributes)
+
+
+def first_of_each(
+    convert: Callable[[object], T | None], candidates: tuple[Place, ...], columns: Columns
+) -> list[T]:
+    """`first_text` or `first_count` for many spans. Those that have nothing are left out."""
+    found: list[T | None] = []
     for place in candidates:
-        if place.key in attributes:
-            value = place.read(attributes)
-            if isinstance(value, str) and value.isdecimal() and len(value) < 16:
-                return int(value)
-            # The bound keeps sums inside a receipt's 64-bit attribute.
-            if isinstance(value, int | float) and 0 <= value < 1e15 and value is not True:
-                return int(value)
+        if place.key in columns and (not found or None in found):
+            values = map(place.within, columns[place.key]) if place.path else columns[place.key]
+            more = list(map(convert, values))
+            found = [new if old is None else old for old, new in zip_longest(found, more)]
+    return [value for value in found if value is not None]
+
+
+def as_id(value: object) -> str | None:
+    return str(value) if isinstance(value, (str, int, float)) and value != "" else None
+
+
+def as_count(value: object) -> int | None:
+    # The bounds keep sums inside a receipt's 64-bit attribute.
+    if isinstance(value, (int, float)):
+        return int(value) if 0 <= value < 10**15 and value is not True else None
+    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 16 else None
+
+
+def _first(
+    convert: Callable[[object], T | None], candidates: tuple[Place, ...], attributes: Attributes
+) -> T | None:
+    for place in candidates:
+        if place.key in attributes and (value := convert(place.read(attributes))) is not None:
+            return value
     return None

@@ -10,7 +10,16 @@ from fnmatch import translate
 from typing import NamedTuple
 
 from gapline.conventions.builtin import ROWS
-from gapline.conventions.places import Attributes, Place, first_count, first_text, places
+from gapline.conventions.places import (
+    Attributes,
+    Columns,
+    Place,
+    as_count,
+    as_id,
+    first_of_each,
+    first_text,
+    places,
+)
 from gapline.settings.conventions import ANY_VALUE, Convention, as_text
 
 # Log bridges put an event's real name here, and a source line or nothing in its name.
@@ -21,12 +30,12 @@ _TOKEN_ROLES = frozenset({"model", "usage"})
 
 
 class Weight(NamedTuple):
-    """What a reader of the trace misses when one span is omitted."""
+    """What a reader of the trace misses when some spans are omitted."""
 
-    model_turn: bool
-    input_tokens: int | None
-    output_tokens: int | None
-    call_id: str | None
+    model_turns: int = 0
+    input_tokens: Sequence[int] = ()
+    output_tokens: Sequence[int] = ()
+    call_ids: Sequence[str] = ()
 
 
 class Row:
@@ -129,6 +138,12 @@ class ConventionTable:
         self.event_names = frozenset(name for c in conventions for name in c.names)
         weighty = [c for c in conventions if c.role in _CALL_ROLES | _TOKEN_ROLES]
         self.marker_keys = frozenset({EVENT_NAME, *(next(iter(c.when)) for c in weighty if c.when)})
+        on_events = [c for c in weighty if c.role in _CALL_ROLES and c.applies_to != "spans"]
+        self.event_marker_keys = {EVENT_NAME, *(next(iter(c.when)) for c in on_events if c.when)}
+        self.compared_keys = {
+            key for c in conventions for key, values in c.when.items() if ANY_VALUE not in values
+        }
+        self._any_name = re.compile("|".join(translate(n) for c in conventions for n in c.names))
         self.marker_names = frozenset(name for c in weighty if not c.when for name in c.names)
         read = places(p for c in weighty for p in (*c.id, *c.input_tokens, *c.output_tokens))
         self.keys = self.marker_keys.union(
@@ -144,20 +159,22 @@ class ConventionTable:
         real_name = attributes.get(EVENT_NAME)
         return self._events.match(real_name if isinstance(real_name, str) else name, attributes)
 
-    def weigh(self, name: str, attributes: Attributes) -> Weight | None:
-        row = self._spans.match(name, attributes)
-        if row is None:
-            return None
-        if row.role in _TOKEN_ROLES:
+    def telling_name(self, name: str) -> str:
+        """A span's name if any convention looks for it, or else ""."""
+        return name if self._any_name.match(name) else ""
+
+    def weigh(self, name: str, columns: Columns, spans: int = 1) -> Weight:
+        """Weigh spans that have the same keys, and the same values for `compared_keys`."""
+        row = self._spans.match(name, {key: values[0] for key, values in columns.items()})
+        if row and row.role in _TOKEN_ROLES:
             return Weight(
-                row.role == "model",
-                first_count(row.input_tokens, attributes),
-                first_count(row.output_tokens, attributes),
-                None,
+                spans if row.role == "model" else 0,
+                first_of_each(as_count, row.input_tokens, columns),
+                first_of_each(as_count, row.output_tokens, columns),
             )
-        if row.role in _CALL_ROLES and (call_id := first_text(row.id, attributes)):
-            return Weight(False, None, None, call_id)
-        return None
+        if row and row.role in _CALL_ROLES:
+            return Weight(call_ids=first_of_each(as_id, row.id, columns))
+        return Weight()
 
     def call_id(self, name: str, attributes: Attributes) -> str | None:
         """The tool call that one span event is evidence of."""

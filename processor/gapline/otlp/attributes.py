@@ -1,7 +1,9 @@
 """Looking up a few attributes on the wire, and writing gapline's own."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import compress, count, repeat
 from typing import Any
 
 import stringzilla
@@ -14,6 +16,7 @@ Scalar = str | int | float | bool
 _VIEWS = define(
     Span={"attributes": (9, "map")},
     Event={"time": (1, "fixed64"), "name": (2, "bytes"), "attributes": (3, "map")},
+    Values={"text": (1, "repeated bytes"), "whole": (3, "repeated int64")},
     Resource={"attributes": (1, "map")},
     Value={"text": (1, "bytes"), "flag": (2, "bool"), "whole": (3, "int64"), "real": (4, "double")},
 )
@@ -24,7 +27,27 @@ _LONGEST_CACHED = 128
 
 def mentions(data: bytes, needles: Iterable[bytes]) -> bool:
     """Whether any of these keys could be in `data`. SIMD makes this far cheaper than parsing."""
-    return any(stringzilla.contains(data, needle) for needle in needles)
+    return any(map(stringzilla.contains, repeat(data), needles))
+
+
+def mentioning(messages: Sequence[bytes], needles: Iterable[bytes]) -> set[int]:
+    """The positions of the messages that could have any of these keys."""
+    found: set[int] = set()
+    for needle in needles:
+        if len(found) < len(messages):
+            found.update(compress(count(), map(stringzilla.contains, messages, repeat(needle))))
+    return found
+
+
+def scalars(values: list[bytes]) -> Sequence[Scalar | None]:
+    """Decode encoded AnyValues, in one parse if they are all of one type."""
+    with contextlib.suppress(DecodeError):
+        merged = _VIEWS["Values"].FromString(b"".join(values))
+        if len(merged.whole) == len(values):
+            return list(merged.whole[:])
+        if len(merged.text) == len(values):
+            return [value.decode("utf-8", "replace") for value in merged.text[:]]
+    return list(map(_scalar, values))
 
 
 def look_up(attributes: Any, keys: Iterable[str]) -> dict[str, Scalar | None]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from operator import attrgetter
+from operator import add, attrgetter
 
 from gapline import marks
-from gapline.budget.span import RECEIPT, Made, Span
+from gapline.budget.span import BUNDLE, RECEIPT, Made, Span
 from gapline.otlp import origins
 from gapline.otlp.attributes import encode_attributes
 from gapline.otlp.schema import define
@@ -34,32 +34,54 @@ _origin_parts = Memo(origins.parts, 512)
 
 
 def render(spans: Iterable[Span]) -> bytes:
+    """Nothing is regrouped: each change of origin starts a new ScopeSpans."""
+    resources: list[tuple[bytes, list[bytes], list[int]]] = []
+    for origin, group in groupby(spans, attrgetter("origin")):
+        resource, scope = _origin_parts[origin]
+        if not resources or resources[-1][0] != resource:
+            resources.append((resource, [], []))
+        _, parts, sizes = resources[-1]
+        pieces = _pieces(group)
+        size = len(scope) + sum(map(len, pieces))
+        parts += (_headers[size], scope)
+        parts += pieces
+        sizes.append(len(_headers[size]) + size)
+
     request: list[bytes] = []
-    for resource, scopes in groupby(_scopes(spans), lambda scope: scope[0]):
-        content, size = [resource], len(resource)
-        for _, parts in scopes:
-            length = sum(map(len, parts))
-            content.append(_headers[length])
-            content += parts
-            size += len(_headers[length]) + length
-        request += (FIRST_FIELD, varint(size), *content)
+    for resource, parts, sizes in resources:
+        request += (FIRST_FIELD, varint(len(resource) + sum(sizes)), resource)
+        request += parts
     return b"".join(request)
 
 
-def _scopes(spans: Iterable[Span]) -> Iterable[tuple[bytes, list[bytes]]]:
-    """The resource and the pieces of each ScopeSpans. A change of origin starts a new one."""
-    for origin, group in groupby(spans, attrgetter("origin")):
-        resource, scope = _origin_parts[origin]
-        parts = [scope]
-        for span in group:
-            payload, tail = span.payload, _ordinals[span.ordinal]
-            is_plain = type(payload) is bytes and not (
-                span.run_id or span.marked_upstream or span.cut_values
-            )
-            if not is_plain and span.ordinal:
-                payload = _with_other_marks(span)
-            parts += (_headers[len(payload) + len(tail)], payload, tail)
-        yield resource, parts
+def _pieces(spans: Iterable[Span]) -> list[bytes]:
+    """For each span: its header, its payload, and its ordinal."""
+    pieces: list[bytes] = []
+    for span in spans:
+        payload, ordinal = span.payload, span.ordinal
+        if span.kind == BUNDLE:
+            pieces += _bundle_pieces(span)
+            continue
+        has_more = span.run_id or span.marked_upstream or span.cut_values or type(payload) is Made
+        if has_more and ordinal:
+            payload = _with_other_marks(span)
+        tail = _ordinals[ordinal]
+        pieces += (_headers[len(payload) + len(tail)], payload, tail)
+    return pieces
+
+
+def _bundle_pieces(bundle: Span) -> list[bytes]:
+    payloads, last = bundle.payload, bundle.ordinal
+    tails = [b""] * len(payloads)
+    if last:
+        tails = list(map(_ordinals.__getitem__, range(last - len(payloads) + 1, last + 1)))
+        if bundle.run_id:
+            tails = [_marks[marks.RUN_ID, bundle.run_id] + tail for tail in tails]
+    pieces = [b""] * (3 * len(payloads))
+    pieces[0::3] = map(_headers.__getitem__, map(add, map(len, payloads), map(len, tails)))
+    pieces[1::3] = payloads
+    pieces[2::3] = tails
+    return pieces
 
 
 def _with_other_marks(span: Span) -> bytes:

@@ -1,6 +1,7 @@
 """Opening and altering the few spans that lose something. Unknown fields stay as they are."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any
@@ -9,18 +10,11 @@ from google.protobuf.message import DecodeError
 
 from gapline import marks
 from gapline.budget.cutting import cut_value
-from gapline.budget.span import Detail, Span, going, staying
+from gapline.budget.span import Detail, Span, going
 from gapline.conventions.table import ConventionTable
 from gapline.otlp import origins
-from gapline.otlp.attributes import (
-    EventView,
-    SpanAttributes,
-    attribute_map,
-    look_up,
-    mentions,
-    text,
-)
 from gapline.otlp.schema import define
+from gapline.otlp.weighing import Scale
 
 _VIEWS = define(
     Events={"events": (11, "repeated bytes"), "dropped": (12, "uint32")},
@@ -42,6 +36,7 @@ _VIEWS = define(
 )
 _LARGEST_COUNT = 2**32 - 1
 _DEEPEST_CUT = 64
+_ONES = re.compile(b"\x01+")
 _ORDINAL = marks.ORDINAL.encode()
 
 
@@ -49,41 +44,24 @@ class WireMedium:
     """The budget's `Medium` for spans whose payload is protobuf."""
 
     def __init__(self, conventions: ConventionTable) -> None:
-        self._conventions = conventions
-        self._marker_keys = [key.encode() for key in conventions.marker_keys]
-        self._marker_names = {name.encode() for name in conventions.marker_names}
+        self._scale = Scale(conventions)
 
     def describe(self, spans: Sequence[Span]) -> Detail:
-        detail = Detail()
-        # Spans concatenate into one span, which has every key that any of them has.
-        merged = b"".join([span.payload for span in spans])
-        marked = mentions(merged, self._marker_keys)
-        if not marked:
-            spans = [span for span in spans if self._has_marker_name(span)]
-        if not spans:
-            return detail
-        keys = self._keys_in(SpanAttributes, merged)
-        for span in spans:
-            found = look_up(attribute_map(SpanAttributes, span.payload), keys)
-            if weight := self._conventions.weigh(text(span.name), found):
-                detail.add(weight)
-            if span.events:
-                events = _VIEWS["Events"].FromString(span.payload).events[:]
-                detail.call_ids += self._call_ids(span.event_names, events)
-        return detail
+        return self._scale.weigh(spans)
 
     def trim(self, span: Span) -> Detail:
         view = _VIEWS["Events"].FromString(span.payload)
-        events = view.events[:]
-        gone = list(compress(events, going(span)))
-        del view.events[:]
-        view.events.extend(compress(events, staying(span)))
-        view.dropped = min(view.dropped + len(gone), _LARGEST_COUNT)
+        events, goes = view.events, going(span)
+        first, last = goes.index(1), goes.rindex(1)
+        detail = Detail(times=[_VIEWS["Timed"].FromString(events[at]).time for at in (first, last)])
+        if self._scale.may_name_calls(span):
+            gone = list(compress(events[:], goes))
+            detail.call_ids = self._scale.call_ids(compress(span.event_names, goes), gone)
+        for stretch in reversed(list(_ONES.finditer(goes))):
+            del events[stretch.start() : stretch.end()]
+        view.dropped = min(view.dropped + goes.count(1), _LARGEST_COUNT)
         _replace_payload(span, view)
-        return Detail(
-            call_ids=self._call_ids(list(compress(span.event_names, going(span))), gone),
-            times=[_VIEWS["Timed"].FromString(event).time for event in (gone[0], gone[-1])],
-        )
+        return detail
 
     def cut(self, span: Span, longest: int) -> None:
         if len(span.payload) <= longest:
@@ -98,28 +76,6 @@ class WireMedium:
 
     def own_origin(self, origin: bytes) -> bytes:
         return origins.with_own_scope(origin)
-
-    def _has_marker_name(self, span: Span) -> bool:
-        names = self._marker_names
-        return span.name in names or (bool(span.events) and not names.isdisjoint(span.event_names))
-
-    def _keys_in(self, view: Any, merged: bytes) -> list[str]:
-        try:
-            present = view.FromString(merged).attributes
-        except DecodeError:
-            return list(self._conventions.keys)
-        return [key for key in self._conventions.keys if key in present]
-
-    def _call_ids(self, names: Sequence[bytes], events: list[bytes]) -> list[str]:
-        merged = b"".join(events)
-        if not mentions(merged, self._marker_keys) and self._marker_names.isdisjoint(names):
-            return []
-        keys = self._keys_in(EventView, merged)
-        found = (
-            self._conventions.call_id(text(name), look_up(attribute_map(EventView, event), keys))
-            for name, event in zip(names, events, strict=True)
-        )
-        return list(filter(None, found)) if keys else []
 
 
 def without_upstream_marks(payload: bytes, replaced: Iterable[str]) -> bytes:

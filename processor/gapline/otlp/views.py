@@ -1,20 +1,17 @@
-"""Reading what the budget needs from a request, while its spans stay wire bytes.
+"""Turning a request into the spans that the budget decides on."""
 
-Creating a Python object for a field costs more than parsing it, so fields are read a column at a
-time, and the rare ones (events, errors, marker attributes) only in requests that have any.
-"""
-
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from itertools import repeat
-from operator import attrgetter
+from itertools import compress, count, pairwise
+from operator import ne, not_
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from gapline import marks
-from gapline.budget.classify import Classifier, promote
+from gapline.budget.classify import Attributes, Classifier, promote
 from gapline.budget.limits import Profiles
-from gapline.budget.span import Span
+from gapline.budget.span import BUNDLE, OTHER, Bundle, Span
 from gapline.errors import BadInputError
 from gapline.otlp import origins
 from gapline.otlp.attributes import (
@@ -22,41 +19,15 @@ from gapline.otlp.attributes import (
     SpanAttributes,
     attribute_map,
     look_up,
+    mentioning,
     mentions,
     text,
 )
-from gapline.otlp.schema import define
+from gapline.otlp.columns import Columns
 from gapline.otlp.wire import Memo
 from gapline.settings.model import PolicySettings
 
-_STATUS_ERROR = 2
-_REMOTE_PARENT = 0x200
-_SCALARS = {
-    "trace_id": (1, "bytes"),
-    "id": (2, "bytes"),
-    "name": (5, "bytes"),
-    "start": (7, "fixed64"),
-    "end": (8, "fixed64"),
-    "dropped_events": (12, "uint32"),
-    "flags": (16, "fixed32"),
-}
-_FLATTENED = {"Request": {"resource": (1, "Resource")}, "Resource": {"scope": (2, "Scope")}}
-_Rows = define(
-    **_FLATTENED,
-    Scope={"spans": (2, "repeated Span")},
-    Span=_SCALARS
-    | {"parent": (4, "bytes"), "events": (11, "repeated bytes"), "status": (15, "Status")},
-    Status={"code": (3, "int32")},
-)["Request"]
-_Columns = define(
-    **_FLATTENED,
-    Scope={"spans": (2, "Spans")},
-    Spans={name: (number, f"repeated {kind}") for name, (number, kind) in _SCALARS.items()}
-    | {"events": (11, "Events"), "status": (15, "Statuses")},
-    Events={"name": (2, "repeated bytes")},
-    Statuses={"code": (3, "repeated int32")},
-)["Request"]
-_Event = define(Event={"name": (2, "bytes")})["Event"]
+SMALLEST_BUNDLE = 4
 
 
 class _Source:
@@ -69,114 +40,169 @@ class _Source:
         found = look_up(resource, ("service.name", *classifier.run_keys))
         self.profile = profiles.choose(str(found.get("service.name", "")), self.scope)
         self.run_id = classifier.run_id(found)
+        self.names_matter = classifier.picks_spans_by_name(self.scope)
 
     @cached_property
     def span_kinds(self) -> Memo[bytes, str]:
         """By name, for spans that have none of the attributes that rules read."""
-        return Memo(partial(_kind_by_name, self._classifier.span_kind, self.scope), 128)
+        return Memo(partial(_kind_by_name, self._classifier.span_kind, self.scope), 256)
 
     @cached_property
     def event_kinds(self) -> Memo[bytes, str]:
-        return Memo(partial(_kind_by_name, self._classifier.event_kind, self.scope), 128)
+        return Memo(partial(_kind_by_name, self._classifier.event_kind, self.scope), 256)
 
 
-def _kind_by_name(classify: Any, scope: str, name: bytes) -> str:
-    return str(classify(scope, text(name), {}))
+def _kind_by_name(classify: Callable[[str, str, Attributes], str], scope: str, name: bytes) -> str:
+    return classify(scope, text(name), {})
 
 
 class SpanReader:
     def __init__(self, settings: PolicySettings) -> None:
-        self._classifier = Classifier(settings.rules, settings.run.attributes)
-        self._sources = Memo(partial(_Source, self._classifier, Profiles(settings.budget)), 512)
-        self._needles = _needles((*self._classifier.span_keys, *self._classifier.event_keys))
+        self.classifier = classifier = Classifier(settings.rules, settings.run.attributes)
+        self.sources = Memo(partial(_Source, classifier, Profiles(settings.budget)), 512)
+        # One search finds all of gapline's own keys.
+        keys = (*classifier.span_keys, *classifier.event_keys)
+        self.needles = {(marks.PREFIX if k.startswith(marks.PREFIX) else k).encode() for k in keys}
 
-    def read(self, request: bytes) -> list[Span]:
+    def read(self, request: bytes, *, bundled: bool = False) -> list[Span]:
+        """With `bundled`, a stretch of ordinary spans comes as one Bundle."""
         try:
-            return self._read(request)
+            reading = _Reading(self, Columns(request))
+            return reading.bundled() if bundled else reading.one_by_one()
         except DecodeError as error:
             raise BadInputError(f"not an OTLP traces request in protobuf: {error}") from None
 
-    def _read(self, request: bytes) -> list[Span]:
-        rows = _Rows.FromString(request).resource.scope.spans[:]
-        columns = _Columns.FromString(request).resource.scope.spans
 
-        def column(name: str) -> list[Any]:
-            values: list[Any] = getattr(columns, name)[:]
-            # A span that lacks the field shifts the column, and then only the rows will do.
-            return values if len(values) == len(rows) else list(map(attrgetter(name), rows))
+class _Reading:
+    """One request. What is rare is found by position, at no cost to ordinary spans."""
 
-        facts = (
-            iter(column("trace_id")),
-            iter(column("id")),
-            (row.parent for row in rows),
-            iter(names := column("name")),
-            iter(column("start")),
-            iter(column("end")),
+    def __init__(self, reader: SpanReader, columns: Columns) -> None:
+        self._reader, self._columns = reader, columns
+        self._sources: list[_Source] = []
+        self._group_ends = []
+        self._kinds: dict[int, str] = {}
+        for origin, wires in columns.groups:
+            source, first = reader.sources[origin], len(self._sources)
+            self._sources += [source] * len(wires)
+            self._group_ends.append(len(self._sources))
+            if source.names_matter:
+                names = columns["name"][first : first + len(wires)]
+                kinds = enumerate(map(source.span_kinds.__getitem__, names), first)
+                self._kinds |= {at: kind for at, kind in kinds if kind != OTHER}
+        self._remote = set(columns.with_remote_parent())
+        self._dropped = columns.dropped_events()
+        self._event_names = columns.event_names()
+        is_marked = mentions(columns.request, reader.needles)
+        self._marked = mentioning(columns.wires, reader.needles) if is_marked else set()
+        self._failed = columns.failed()
+        self._unusual = self._remote.union(
+            self._kinds, self._dropped, self._event_names, self._marked
         )
-        spans: list[Span] = []
-        sources: list[_Source] = []
-        for origin, wires in origins.split_request(request):
-            source = self._sources[origin]
-            own_names = names[len(spans) : len(spans) + len(wires)]
-            spans += map(
-                Span,
-                wires,  # first, so that the shared iterators stop with it
-                *facts,
-                repeat(source.origin),
-                map(len(origin).__add__, map(len, wires)),
-                map(source.span_kinds.__getitem__, own_names),
-                repeat(source.profile),
-                repeat(source.run_id),
-            )
-            sources += repeat(source, len(wires))
 
-        if any(flags & _REMOTE_PARENT for flags in set(columns.flags[:])):
-            for span, flags in zip(spans, column("flags"), strict=True):
-                span.remote_parent = bool(flags & _REMOTE_PARENT)
-        if any(columns.dropped_events):
-            for span, dropped in zip(spans, column("dropped_events"), strict=True):
-                span.dropped_events = dropped
-        if has_events := columns.HasField("events"):
-            _read_events(spans, sources, rows, columns.events.name[:])
-        if mentions(request, self._needles):
-            for span, source, row in zip(spans, sources, rows, strict=True):
-                if mentions(span.payload, self._needles):
-                    self._read_attributes(span, source, row)
-        if has_events or _STATUS_ERROR in columns.status.code[:]:
-            for span, row in zip(spans, rows, strict=True):
-                promote(span, failed=row.status.code == _STATUS_ERROR)
+    def one_by_one(self) -> list[Span]:
+        return self._spans(range(len(self._sources)))
+
+    def bundled(self) -> list[Span]:
+        total = len(self._sources)
+        if total < SMALLEST_BUNDLE * (1 + len(self._unusual)):
+            return self.one_by_one()
+        traces = self._columns["trace_id"]
+        alone = self._unusual.union(compress(count(), map(not_, self._columns.parents)))
+        edges = {0, *self._group_ends, *alone, *(at + 1 for at in alone)}
+        edges.update(compress(count(1), map(ne, traces, traces[1:])))
+        if total < SMALLEST_BUNDLE * len(edges):
+            return self.one_by_one()
+
+        stretches = [range(*ends) for ends in pairwise(sorted(edges))]
+        loose = [at for stretch in stretches if len(stretch) < SMALLEST_BUNDLE for at in stretch]
+        singles = iter(self._spans(loose))
+        spans: list[Span] = []
+        for stretch in stretches:
+            if len(stretch) < SMALLEST_BUNDLE:
+                spans += [next(singles) for _ in stretch]
+            else:
+                spans.append(self._bundle(stretch))
         return spans
 
-    def _read_attributes(self, span: Span, source: _Source, row: Any) -> None:
-        classifier = self._classifier
+    def _bundle(self, stretch: range) -> Bundle:
+        columns, source = self._columns, self._sources[stretch[0]]
+        wires, ids, parents = (
+            _pick(column, stretch) for column in (columns.wires, columns["id"], columns.parents)
+        )
+        return Bundle(
+            payload=wires,
+            trace_id=columns["trace_id"][stretch[0]],
+            id=ids[-1],
+            parent=parents[-1],
+            name=b"",
+            start=0,
+            end=0,
+            origin=source.origin,
+            size=sum(map(len, wires)) + len(source.origin) * len(wires),
+            kind=BUNDLE,
+            profile=source.profile,
+            run_id=source.run_id,
+            slots=len(wires),
+            ids=ids,
+            parents=dict.fromkeys(parents),
+            unpack=partial(self._spans, stretch),
+        )
+
+    def _spans(self, positions: Sequence[int]) -> list[Span]:
+        columns = self._columns
+        facts = (columns["trace_id"], columns["id"], columns.parents, columns["name"])
+        picked = [
+            _pick(column, positions)
+            for column in (self._sources, columns.wires, *facts, columns["start"], columns["end"])
+        ]
+        rows = zip(*picked, strict=True)
+        spans = [
+            Span(
+                wire, trace_id, span_id, parent, name, start, end, source.origin,
+                len(wire) + len(source.origin), OTHER, source.profile, source.run_id,
+            )
+            for source, wire, trace_id, span_id, parent, name, start, end in rows
+        ]  # fmt: skip
+        if detailed := self._unusual | self._failed:
+            for at, span in compress(
+                zip(positions, spans, strict=True), map(detailed.__contains__, positions)
+            ):
+                self._add_details(at, span)
+        return spans
+
+    def _add_details(self, at: int, span: Span) -> None:
+        span.kind = self._kinds.get(at, OTHER)
+        span.remote_parent = at in self._remote
+        span.dropped_events = self._dropped.get(at, 0)
+        if names := self._event_names.get(at):
+            kinds = self._sources[at].event_kinds
+            span.event_names = names
+            if names.count(names[0]) == len(names):
+                span.events = kinds[names[0]] * len(names)
+            else:
+                span.events = "".join(map(kinds.__getitem__, names))
+        if at in self._marked:
+            self._read_attributes(at, span)
+        promote(span, failed=at in self._failed)
+
+    def _read_attributes(self, at: int, span: Span) -> None:
+        classifier, scope = self._reader.classifier, self._sources[at].scope
         if found := look_up(attribute_map(SpanAttributes, span.payload), classifier.span_keys):
-            span.kind = classifier.span_kind(source.scope, text(span.name), found)
+            span.kind = classifier.span_kind(scope, text(span.name), found)
             classifier.read_marks(span, found)
-        if span.events and mentions(b"".join(events := row.events[:]), self._needles):
+        events = self._columns.events(at) if span.events else []
+        if events and mentions(b"".join(events), self._reader.needles):
             known: dict[tuple[object, ...], str] = {}
             kinds = []
             for name, event in zip(span.event_names, events, strict=True):
                 found = look_up(attribute_map(EventView, event), classifier.event_keys)
                 if (key := (name, *found.items())) not in known:
-                    known[key] = classifier.event_kind(source.scope, text(name), found)
+                    known[key] = classifier.event_kind(scope, text(name), found)
                 kinds.append(known[key])
             span.events = "".join(kinds)
 
 
-def _read_events(
-    spans: list[Span], sources: list[_Source], rows: list[Any], names: list[bytes]
-) -> None:
-    counts = [len(row.events) for row in rows]
-    if sum(counts) != len(names):  # an event without a name
-        names = [_Event.FromString(event).name for row in rows for event in row.events]
-    at = 0
-    for span, source, count in zip(spans, sources, counts, strict=True):
-        if count:
-            span.event_names = own = names[at : at + count]
-            span.events = "".join(map(source.event_kinds.__getitem__, own))
-            at += count
-
-
-def _needles(keys: tuple[str, ...]) -> tuple[bytes, ...]:
-    """One search finds all of gapline's own keys."""
-    return tuple({(marks.PREFIX if k.startswith(marks.PREFIX) else k).encode() for k in keys})
+def _pick(column: list[Any], positions: Sequence[int]) -> list[Any]:
+    if isinstance(positions, range):
+        return column[positions.start : positions.stop]
+    return [column[at] for at in positions]

@@ -14,7 +14,7 @@ import msgspec
 from gapline.budget.lineage import Lineage
 from gapline.budget.receipt import Reason, Receipt
 from gapline.budget.run import Run
-from gapline.budget.span import Span
+from gapline.budget.span import Span, count_spans
 from gapline.errors import BadInputError
 from gapline.otlp.messages import SHALLOW
 from gapline.otlp.render import render
@@ -93,7 +93,7 @@ class Stage:
     def decode(self, entry: Entry) -> list[Span]:
         """Check a request, changing nothing, and give its spans. Raises BadInputError."""
         if entry.kind is Kind.TRACES:
-            return self._reader.read(entry.body)
+            return self._reader.read(entry.body, bundled=True)
         if signal := _SIGNALS.get(entry.kind):
             SHALLOW.parse(signal, entry.body)
         return []
@@ -101,7 +101,7 @@ class Stage:
     def apply(self, entry: Entry, spans: list[Span]) -> None:
         match entry.kind:
             case Kind.TRACES:
-                self._accept(Signal.TRACES, entry, len(spans), relay=self._dry_run)
+                self._accept(Signal.TRACES, entry, count_spans(spans), relay=self._dry_run)
                 self._emit(self.budget.admit(spans, entry.time))
             case Kind.METRICS | Kind.LOGS:
                 self._accept(_SIGNALS[entry.kind], entry, count_items(entry.body), relay=True)
@@ -133,7 +133,7 @@ class Stage:
         if not spans:
             return
         if not self._dry_run:
-            self._queue(Signal.TRACES, render(spans), len(spans))
+            self._queue(Signal.TRACES, render(spans), count_spans(spans))
         for receipt in receipts_among(spans):
             self.totals.add(receipt)
             if self.head.writes_receipts:
