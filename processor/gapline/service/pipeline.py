@@ -82,8 +82,7 @@ class Pipeline:
                     self._checkpoint()
                 self._journal_room = durable.journal_room()
                 if durable.stage.budget.is_due(now):
-                    durable.commit(Entry.of(Kind.TICK, now), [])
-                    self._wake()
+                    self._run_timers(now)
             has_grown = durable.journal.size != self._size_at_last_tick
             self._size_at_last_tick = durable.journal.size
         if has_grown:
@@ -190,6 +189,15 @@ class Pipeline:
                 "are lost, unless they left just before a power cut or while the disk was full"
             )
         self.delivered(lane, batch, b"")
+
+    def _run_timers(self, now: float) -> None:
+        try:
+            self._durable.commit(Entry.of(Kind.TICK, now), [])
+        except DISK_ERRORS:
+            raise
+        except Exception:  # A restart would meet the same run again, and serve nobody.
+            logger.exception("Could not settle idle runs. They stay in the spool")
+        self._wake()
 
     def _checkpoint_is_due(self, now: float) -> bool:
         """A checkpoint spares syncing the journal, and is worth it when it writes less."""
