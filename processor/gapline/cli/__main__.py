@@ -1,0 +1,3 @@
+from gapline.cli.main import main
+
+main()

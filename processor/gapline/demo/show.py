@@ -1,0 +1,102 @@
+"""Running the demo, and telling what happened from the files that it left."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gapline.audit import audit
+from gapline.audit.summary import summarise
+from gapline.demo import agent
+from gapline.errors import GaplineError
+
+_ANY_PORT = "127.0.0.1:0"
+
+
+def show(folder: Path, html: Path | None) -> Iterator[str]:
+    trace, receipts, records = (folder / n for n in ("trace.jsonl", "receipts.jsonl", "owner.csv"))
+    # The script must play the same whatever the shell has set up for other programs.
+    for name in [name for name in os.environ if name.startswith("OTEL_")]:
+        del os.environ[name]
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1"
+
+    yield f"A scripted agent runs for {agent.TURNS} turns through `gapline serve`, budget 512.\n"
+    with _server(folder, trace, receipts) as endpoint:
+        run = agent.run_agent(endpoint)
+    # Another system delivers the answer, after the trace has ended.
+    records.write_text(
+        "run_id,kind,id\n"
+        f"{run.run_id},artifact,{agent.PATCH_ID}\n"
+        f"{run.run_id},publication,{agent.ANSWER_ID}\n"
+    )
+    report = audit([trace], records=records, html=html)
+
+    yield from _what_left(run, trace, json.loads(receipts.read_text()))
+    yield "\nWhat the trace can prove, by `gapline audit` with the owner's records:\n"
+    yield summarise(report) + "\n"
+    for fact in report["runs"][0]["coverage"]["execution_and_delivery"]["facts"]:
+        is_lacking = fact["outcome"] == "owner_only"
+        outcome = "not in the trace, yet its owner confirms it" if is_lacking else fact["outcome"]
+        yield f"{fact['kind'].title()} {fact['id']}: {outcome.replace('_', ' ')}"
+    yield f"\nThe report is in {html}." if html else "\nAdd --html FILE to see this as a page."
+
+
+def _what_left(run: agent.AgentRun, trace: Path, receipt: dict[str, Any]) -> Iterator[str]:
+    left = [
+        span
+        for line in trace.read_text().splitlines()
+        for resource in json.loads(line)["resourceSpans"]
+        for scope in resource["scopeSpans"]
+        for span in scope["spans"]
+    ]
+    events_in = sum(1 + len(span.events) for span in run.spans)
+    events_out = sum(1 + len(span.get("events", ())) for span in left)
+    yield f"Arrived    {events_in:,} events in {len(run.spans):,} spans"
+    yield f"Left       {events_out:,} events in {len(left):,} spans, one of them the receipt"
+    yield (
+        "Receipt    {omittedEvents:,} omitted = {omittedFragmentEvents:,} fragments + "
+        "{omittedOtherEvents:,} others, with {omittedModelTurns:,} model turns and "
+        "{omittedInputTokens:,} input tokens".format_map(receipt)
+    )
+    ids = {None, *(span["spanId"] for span in left)}
+    survivors = {
+        "the final answer": any(agent.ANSWER in json.dumps(span) for span in left),
+        f"the tool error of turn {agent.FAILING_TURN}": any(
+            event["name"] == "exception" for span in left for event in span.get("events", ())
+        ),
+        "every span's parent": all(span.get("parentSpanId") in ids for span in left),
+    }
+    if lost := [name for name, survived in survivors.items() if not survived]:
+        raise GaplineError(f"the demo lost {' and '.join(lost)}, which is a fault in gapline")
+    yield f"Survived   {', '.join(survivors)}"
+
+
+@contextlib.contextmanager
+def _server(folder: Path, trace: Path, receipts: Path) -> Iterator[str]:
+    flags = {
+        "to": trace,
+        "receipts": receipts,
+        "state-dir": folder / "state",
+        "http": _ANY_PORT,
+        "grpc": "off",
+        "admin": "off",
+    }
+    command = [sys.executable, "-P", "-m", "gapline.cli", "serve"]
+    command += [f"--{flag}={value}" for flag, value in flags.items()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            log = ""
+            for line in server.stderr or ():
+                log += line
+                if ready := re.search(r"Ready: http (\S+);", line):
+                    yield f"http://{ready[1]}"
+                    return
+            raise GaplineError(f"the server did not start:\n{log}")
+        finally:
+            server.terminate()
+            server.communicate()
