@@ -33,8 +33,8 @@ class SdkMedium:
             attributes = span.payload.plain_attributes
             if self._may_matter([span.name], attributes):
                 found = look_up(attributes, conventions.keys)
-                if weight := conventions.weigh(span.name.decode(), found):
-                    detail.add(weight)
+                columns = {key: [value] for key, value in found.items()}
+                detail.add(conventions.weigh(span.name.decode(), columns))
             if span.events:
                 detail.call_ids += self._call_ids(span.event_names, span.payload.events, repeat(1))
         detail.call_ids = _encodable(detail.call_ids)

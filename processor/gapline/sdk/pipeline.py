@@ -54,7 +54,8 @@ class _Flush:
     def __init__(self) -> None:
         self.tried = threading.Event()  # Only the receipts for what failed are still to go.
         self.done = threading.Event()
-        self.succeeded = False
+        self.left_nothing = False
+        self.lost = 0  # since the process began
 
 
 class Pipeline:
@@ -89,8 +90,11 @@ class Pipeline:
                 time.sleep(_GIVE_WAY)
 
     def flush(self, seconds: float, *, settle: bool) -> bool:
-        flush = self._ask_for_flush(settle)
-        return flush.done.wait(_timeout(seconds)) and flush.succeeded
+        known, flush = self._lost_at_last_flush, self._ask_for_flush(settle)
+        if not flush.done.wait(_timeout(seconds)):
+            return False
+        self._lost_at_last_flush = max(self._lost_at_last_flush, flush.lost)
+        return flush.left_nothing and flush.lost == known
 
     def stop(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -160,11 +164,9 @@ class Pipeline:
                 stage.report_failures()
                 self._notices.file_receipts()
                 self.delivery.send_waiting(insist=settle)
-            lost = stage.lost.total() + stage.outbox.reports_lost
-            is_whole = lost == self._lost_at_last_flush and not stage.outbox.set_aside
-            if settle:
-                self._lost_at_last_flush = lost
-            flush.succeeded = self._flush_exporter() and is_whole and not self.delivery.is_stopped
+            flush.lost = stage.lost.total() + stage.outbox.reports_lost
+            is_stuck = stage.outbox.set_aside or self.delivery.is_stopped
+            flush.left_nothing = not is_stuck and self._flush_exporter()
         finally:
             flush.tried.set()
             flush.done.set()

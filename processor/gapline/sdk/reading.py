@@ -75,7 +75,7 @@ class SpanReader:
         self._sources: dict[tuple[int, InstrumentationScope | None], _Source] = {}
         self._span_keys = frozenset(classifier.span_keys)
         self._event_keys = frozenset(classifier.event_keys)
-        self._marker_keys = conventions.marker_keys
+        self._marker_keys = conventions.event_marker_keys
         self._names = Memo(_encode_name, _MOST_NAMES)
         layers = (settings.budget, *settings.budget.overrides)
         self._limits_bytes = any(layer.bytes for layer in layers)
