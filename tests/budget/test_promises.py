@@ -193,6 +193,13 @@ def test_the_lists_of_a_receipt_are_bounded_and_state_their_remainder():
     assert sum(note["omittedNames"].values()) + note["omittedNamesRemainder"] == 970
 
 
+def test_a_gap_is_placed_at_the_first_lost_span_and_not_at_an_early_fragment():
+    sent = [span(2, 1, events=[CHUNK] * 20), *steps(3, 50), span(1)]
+    left = budgeted(sent, batch=1, budget=SMALL)
+    assert receipts(left)[0]["afterOrdinal"] == 10
+    assert numbers(left)[9:11] == [11, 41]
+
+
 def test_drops_before_gapline_are_no_cause_for_a_receipt():
     assert not receipts(budgeted([span(1, dropped_events_count=9)]))
 

@@ -42,7 +42,7 @@ class Ledger:
         self.medium = medium
         self.out = out
         self.tops: list[Span] = []  # arrivals with no parent, or a remote one
-        self._omitted: dict[Reason, list[Span]] = {}
+        self._omitted: dict[Reason, tuple[Tally, list[Span]]] = {}
 
     @property
     def room(self) -> int:
@@ -97,10 +97,13 @@ class Ledger:
     def omit(self, span: Span, lineage: Lineage, reason: Reason) -> None:
         """Leave out a span with its events. If a child has left, a stand-in follows."""
         try:
-            self._omitted[reason].append(span)
+            tally, omitted = self._omitted[reason]
         except KeyError:
-            self.tally(reason, span)
-            self._omitted[reason] = [span]
+            tally, omitted = self._omitted[reason] = self.tally(reason, span), []
+        omitted.append(span)
+        # Fragments go missing all along a run. The gap that a reader looks for begins here.
+        if not tally.has_lost_a_span and span.kind != FRAGMENT:
+            tally.has_lost_a_span, tally.after_ordinal = True, self.run.ordinal
         lineage.remember(span)
         if span.id in lineage.awaited:
             self.send_stand_in(span.id, lineage)
@@ -147,8 +150,7 @@ class Ledger:
 
     def count_omitted(self) -> None:
         """Put omitted spans on their tallies, all at once because that is much cheaper."""
-        for reason, spans in self._omitted.items():
-            tally = self.run.tallies[reason]
+        for tally, spans in self._omitted.values():
             tally.cover([span.start for span in spans] + [span.end for span in spans])
             # An earlier stage has already counted the span that its stand-in stands for.
             counted = [span for span in spans if span.kind != STAND_IN]

@@ -28,6 +28,7 @@ _LARGEST_INT = 2**63 - 1
 class Tally(msgspec.Struct, gc=False, omit_defaults=True):
     origin: Any
     after_ordinal: int
+    has_lost_a_span: bool = False  # one that is not a fragment
     start: int = 0
     end: int = 0
     fragments: int = 0
