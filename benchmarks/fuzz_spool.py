@@ -1,21 +1,24 @@
 """Fuzzes the wire views through the budget, and recovery from damage. Needs `pip install atheris`.
 
-    python -m benchmarks.fuzz_spool wire|state [-max_total_time=60]
+    python -m benchmarks.fuzz_spool wire|spans|state [-max_total_time=60]
 
-wire: a request is refused with BadInputError, or its spans are accounted for in a valid request.
+wire, spans: a request gets BadInputError, or its spans are accounted for, bundled or not alike.
 state: however a state directory is damaged, it opens, and nothing comes out that did not go in.
 """
 
 import logging
+import random
 import shutil
 import struct
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import atheris
 
 with atheris.instrument_imports(include=["gapline"]):
+    from gapline.budget.core import Budget
     from gapline.budget.receipt import Reason
     from gapline.budget.span import STAND_IN, Made
     from gapline.conventions.table import ConventionTable
@@ -24,13 +27,13 @@ with atheris.instrument_imports(include=["gapline"]):
     from gapline.otlp.split import count_items, cut
     from gapline.otlp.surgery import WireMedium
     from gapline.otlp.views import SpanReader
+    from gapline.otlp.wire import FIRST_FIELD, SECOND_FIELD, framed
     from gapline.service import pipeline
     from gapline.service.wire_budget import receipts_among
     from gapline.settings.model import PolicySettings
 
 import msgspec
 
-from gapline.budget.core import Budget
 from gapline.budget.run import Run
 from tests.support import traces
 from tests.support.spooling import Spool
@@ -40,12 +43,14 @@ STORED = Path(__file__).parents[1] / "tests" / "data" / "state-v1"
 LIMITS = {"events": 6, "fragments": 2, "reserve": 2}
 POLICIES = [
     PolicySettings.model_validate({"budget": LIMITS}),
+    PolicySettings.model_validate({"budget": {"events": 30, "reserve": 2}}),
     PolicySettings.model_validate(
         {"budget": {"events": 12, "bytes": "16KiB"}, "run": {"attributes": ["session.id"]}}
     ),
 ]
 READERS = [SpanReader(policy) for policy in POLICIES]
 MEDIUM = WireMedium(ConventionTable(()))
+BETWEEN_SPANS = b"||"
 EDIT = struct.Struct("<BBHB")  # file, kind of damage, place, byte
 
 
@@ -55,12 +60,10 @@ def fuzz_wire(data):
             spans = reader.read(data)
         except BadInputError:
             return
-        budget = Budget(policy.budget, policy.run, MEDIUM, instance="fuzz")
         arrived = 3 * _events(spans)
-        out = [span for _ in range(3) for span in budget.admit(reader.read(data), 0)]
-        for run in budget.runs.active.values():
-            msgspec.msgpack.decode(msgspec.msgpack.encode(run), type=Run)
-        out += budget.settle_all(1)
+        budget, out = _three_times(policy, partial(reader.read, data))
+        _, bundled = _three_times(policy, partial(reader.read, data, bundled=True))
+        assert render(bundled) == render(out)
         notes = receipts_among(out)
         assert arrived == _events(out) + sum(note.omitted_events for note in notes) or any(
             span.kind == STAND_IN for span in spans
@@ -71,6 +74,21 @@ def fuzz_wire(data):
         assert sum(map(count_items, cut(request, 512))) == len(out)
         failed = budget.fail(reader.read(request), Reason.EXPORT_FAILED, 2)
         reader.read(render(failed + budget.report_failures(2)))
+
+
+def fuzz_spans(data):
+    """Sound framing around whatever spans, so that fewer inputs are refused at the door."""
+    scope = b"".join(framed(SECOND_FIELD, span) for span in data.split(BETWEEN_SPANS))
+    fuzz_wire(framed(FIRST_FIELD, framed(SECOND_FIELD, scope)))
+
+
+def _three_times(policy, read):
+    ids = random.Random(0).randbytes
+    budget = Budget(policy.budget, policy.run, MEDIUM, instance="fuzz", random_bytes=ids)
+    out = [span for _ in range(3) for span in budget.admit(read(), 0)]
+    for run in budget.runs.active.values():
+        msgspec.msgpack.decode(msgspec.msgpack.encode(run), type=Run)
+    return budget, out + budget.settle_all(1)
 
 
 def _events(spans):
@@ -108,10 +126,16 @@ def wire_seeds():
         for own_events in ((), events[::3], events):
             spans = traces.steps(2, 3, attributes=attributes, events=own_events)
             yield traces.request([*spans, traces.span(1, error=True)])
+    yield traces.request([*traces.steps(2, 12), traces.span(1)])
     earlier = traces.Harness(budget=LIMITS)
     earlier.send([*traces.steps(2, 9), traces.span(20, 8, flags=traces.REMOTE)])
     earlier.finish()
     yield b"".join(earlier.requests)
+
+
+def span_seeds():
+    for request in wire_seeds():
+        yield BETWEEN_SPANS.join(each.SerializeToString() for each in traces.spans_in(request))
 
 
 def state_seeds():
@@ -119,7 +143,11 @@ def state_seeds():
 
 
 def main():
-    targets = {"wire": (fuzz_wire, wire_seeds), "state": (fuzz_state, state_seeds)}
+    targets = {
+        "wire": (fuzz_wire, wire_seeds),
+        "spans": (fuzz_spans, span_seeds),
+        "state": (fuzz_state, state_seeds),
+    }
     if len(sys.argv) < 2 or sys.argv[1] not in targets:
         sys.exit(__doc__)
     target, seeds = targets[sys.argv[1]]

@@ -166,7 +166,7 @@ class Trial:
         self.happened.update(runs=len(self._runs), receipts=len(notes), rejected=len(rejected))
 
     def _without_repeats(self, arrivals):
-        """A repeat has the same bytes, is of the last batch, and follows a kill or a lost answer."""
+        """A repeat has the same bytes, is of the last batch, and follows a kill or lost answer."""
         first, places, ends, previous = [], {}, [0], -1
         for each in arrivals:
             place = places.setdefault((each.trace_id, each.span_id), len(first))

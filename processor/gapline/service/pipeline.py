@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from gapline.budget.span import count_spans
 from gapline.errors import BusyError
 from gapline.otlp.signals import Signal
 from gapline.service.durable import DISK_ERRORS, DurableStage
@@ -63,10 +64,10 @@ class Pipeline:
                 self._make_room(signal, len(request))
                 durable.commit(entry, spans, sync=self._spool.sync_before_ack)
             except BusyError:
-                self.refused_spans += len(spans)
+                self.refused_spans += count_spans(spans)
                 raise
             except DISK_ERRORS as error:
-                self.refused_spans += len(spans)
+                self.refused_spans += count_spans(spans)
                 self._note_disk_error(error)
                 raise BusyError(self._disk_problem) from None
             self._wake()
