@@ -22,7 +22,7 @@ class Traffic(NamedTuple):
 
 
 TRAFFIC = {
-    "chunks": Traffic(runs=20, spans=100, chunks=128, target=0.5),
+    "chunks": Traffic(runs=50, spans=100, chunks=128, target=0.5),
     "within-budget": Traffic(runs=600, spans=100, target=1.1),
     "short-chunk-runs": Traffic(runs=200, spans=10, chunks=128),
     "long-streams": Traffic(runs=20, spans=6, chunks=2000),

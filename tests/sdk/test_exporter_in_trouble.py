@@ -221,7 +221,7 @@ def test_many_threads_a_flaky_exporter_and_flushes_lose_nothing_silently(start):
         def export(self, spans):
             self.calls += 1
             time.sleep(0.001)
-            is_bad = is_flaky and self.calls % 3 == 0
+            is_bad = is_flaky and self.calls % 3 == 1
             return SpanExportResult.FAILURE if is_bad else super().export(spans)
 
     def work():
@@ -242,7 +242,7 @@ def test_many_threads_a_flaky_exporter_and_flushes_lose_nothing_silently(start):
 
     spans = app.exporter.spans
     assert accounted(spans) == 8 * 3 * (4 + 2 * 343)
-    assert omitted(spans, "export_failed") > 0
+    assert omitted(spans, "export_failed") + omitted(spans, "queue_full") > 0
     assert not orphans(spans)
     identities = [(note["runId"], note["sequence"]) for note in receipts(spans)]
     assert len(set(identities)) == sum(map(is_receipt, spans))

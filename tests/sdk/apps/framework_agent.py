@@ -5,6 +5,7 @@ it ended to ORIGINALS, for the test to compare with what arrived.
 """
 
 import asyncio
+import logging
 import sys
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from pydantic_ai import Agent, ModelRetry, UsageLimits
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
+
+# OpenLLMetry records the OpenAI client's placeholders, and the SDK warns of each.
+logging.getLogger("opentelemetry.attributes").setLevel(logging.ERROR)
 
 model_url, originals, *route = sys.argv[1:]
 
