@@ -200,6 +200,11 @@ def test_a_gap_is_placed_at_the_first_lost_span_and_not_at_an_early_fragment():
     assert numbers(left)[9:11] == [11, 41]
 
 
+def test_an_unknown_status_code_does_not_shift_an_error_to_a_neighbour():
+    sent = [span(n, 1, attributes=FRAGMENT, status={"code": n}) for n in range(200, 1, -1)]
+    assert numbers(budgeted(sent, budget={"fragments": 0})) == [2]
+
+
 def test_drops_before_gapline_are_no_cause_for_a_receipt():
     assert not receipts(budgeted([span(1, dropped_events_count=9)]))
 

@@ -38,7 +38,8 @@ _VIEWS = define(
     Row=_SCALARS | {"events": (11, "repeated bytes")},
     Event={"name": (2, "bytes")},
 )
-_NO_PARENT, _NO_CODE = os.urandom(16), 127
+# Random, so that no span can hold them.
+_NO_PARENT, _NO_CODE = os.urandom(16), 2**27 + int.from_bytes(os.urandom(3))
 _SEPARATOR = _VIEWS["Merged"](parent=[_NO_PARENT], status={"code": [_NO_CODE]}).SerializeToString()
 
 
