@@ -92,11 +92,11 @@ def test_held_fragments_give_way_before_any_other_event():
     assert omitted(receipts(left)[0]) == (4, 4, 0)
 
 
-def test_a_held_span_keeps_its_exception_and_its_last_events():
-    wide = span(20, 1, events=["exception", *(f"n{n}" for n in range(50))])
+def test_a_held_span_keeps_its_exception_its_messages_and_its_last_events():
+    wide = span(20, 1, events=["exception", "gen_ai.choice", *(f"n{n}" for n in range(50))])
     left = budgeted([*steps(2, 18), wide, *steps(21, 7), span(1)], budget=SMALL)
     (kept,) = (each for each in left if each.span_id == wide.span_id)
-    assert [event.name for event in kept.events] == [b"exception", b"n47", b"n48", b"n49"]
+    assert [event.name for event in kept.events] == [b"exception", b"gen_ai.choice", b"n48", b"n49"]
 
 
 def test_publications_are_kept_by_default():

@@ -42,7 +42,7 @@ def wait_until(condition, seconds=60):
 
 
 class Server:
-    """Works in `folder`, where `out.jsonl` is the default destination. A restart keeps the ports."""
+    """Works in `folder` and by default writes to `out.jsonl`. A restart keeps the ports."""
 
     def __init__(self, folder, *flags, settings=None, env=None, destination=True, **popen):
         self.folder = Path(folder)

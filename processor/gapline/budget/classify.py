@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from gapline import marks
-from gapline.budget.span import ERROR, FRAGMENT, KEEP, OTHER, RECEIPT, STAND_IN, Span
+from gapline.budget.span import ERROR, FRAGMENT, KEEP, MESSAGE, OTHER, RECEIPT, STAND_IN, Span
 from gapline.settings.budget import Rule, Rules
 
 Attributes = Mapping[str, object]
@@ -19,6 +19,17 @@ DEFAULT_FRAGMENTS = (
     Rule(attribute=marks.KIND, value="fragment"),
 )
 DEFAULT_KEEP = tuple(Rule(attribute=marks.KIND, value=kind) for kind in marks.FACT_KINDS)
+
+# The only span events that some back ends show, so the last of the ordinary ones to be trimmed.
+MESSAGE_EVENTS = frozenset(
+    {
+        "gen_ai.choice",
+        "gen_ai.client.inference.operation.details",
+        "gen_ai.content.completion",
+        "gen_ai.content.prompt",
+        *(f"gen_ai.{role}.message" for role in ("system", "user", "assistant", "tool")),
+    }
+)
 
 ERROR_TYPE = "error.type"
 
@@ -55,7 +66,8 @@ class Classifier:
     def event_kind(self, scope: str, name: str, attributes: Attributes) -> str:
         if name == "exception":
             return ERROR
-        return _first_match(self._event_rules, scope, name, attributes)
+        kind = _first_match(self._event_rules, scope, name, attributes)
+        return MESSAGE if kind == OTHER and name in MESSAGE_EVENTS else kind
 
     def run_id(self, attributes: Attributes) -> str | None:
         for key in self.run_keys:

@@ -14,6 +14,7 @@ from gapline.budget.span import (
     ERROR,
     FRAGMENT,
     KEEP,
+    MESSAGE,
     OTHER,
     RECEIPT,
     STAND_IN,
@@ -25,6 +26,8 @@ from gapline.budget.span import (
     staying,
 )
 from gapline.budget.tally import Tally
+
+_FIRST_TO_GO = FRAGMENT + OTHER + MESSAGE + ERROR + KEEP
 
 
 class Ledger:
@@ -114,7 +117,7 @@ class Ledger:
         if span.secured:
             self.run.used -= 1 + sum(map(str.isupper, span.events))
 
-    def trim(self, span: Span, count: int, kinds: str = FRAGMENT + OTHER + ERROR + KEEP) -> int:
+    def trim(self, span: Span, count: int, kinds: str = _FIRST_TO_GO) -> int:
         """Mark up to `count` events to go, kind by kind and oldest first. Gives how many."""
         before = span.slots
         for kind in kinds:

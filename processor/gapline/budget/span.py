@@ -13,6 +13,7 @@ from gapline.conventions.table import Weight
 # counting or trimming 128 of them is one call.
 FRAGMENT: Final = "f"
 OTHER: Final = "o"
+MESSAGE: Final = "m"
 ERROR: Final = "e"
 KEEP: Final = "k"
 STAND_IN: Final = "s"
