@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from benchmarks.sdk_agent import TRAFFIC
 from benchmarks.side_by_side.sink import Sink
-from tests.support.programs import ROOT, environment
+from tests.support.programs import ROOT
+from tests.support.server import clean_environment
 
 
 class Turn(NamedTuple):
@@ -33,7 +34,7 @@ def take_turn(processor, row, sink, options):
     command = [sys.executable, "-m", "benchmarks.sdk_agent", processor, row]
     command += [options.protocol, sink.address, str(options.scale)]
     before = children_cpu()
-    events, start_up = subprocess.check_output(command, cwd=ROOT, env=environment({})).split()
+    events, start_up = subprocess.check_output(command, cwd=ROOT, env=clean_environment()).split()
     seconds, arrivals = children_cpu() - before, sink.arrivals()
     accounted = arrivals.forwarded_events + arrivals.receipted_events
     if accounted != int(events) or len(set(arrivals.span_ids)) != len(arrivals.span_ids):

@@ -61,6 +61,10 @@ class _ScopeAgain(InstrumentationScope):
 
     __hash__ = object.__hash__
 
+    def __init__(self, scope: InstrumentationScope) -> None:
+        for slot in InstrumentationScope.__slots__:
+            setattr(self, slot, getattr(scope, slot))
+
 
 class _Scopes:
     """The OTLP encoder gathers a batch by scope, which would turn A1 B2 A3 into A1 A3 B2.
@@ -79,9 +83,7 @@ class _Scopes:
         scope, run = span.origin.scope, span.run_id or span.trace_id
         group = self._groups.get(scope)
         if group is None or group[0] < self._reached.get(run, 0):
-            label = scope
-            if group and scope:
-                label = _ScopeAgain(scope.name, scope.version, scope.schema_url, scope.attributes)
+            label = _ScopeAgain(scope) if group and scope else scope
             self._count += 1
             group = self._groups[scope] = (self._count, label)
         self._reached[run], label = group
