@@ -51,6 +51,7 @@ def test_a_full_queue_keeps_the_newest_spans_and_the_budgets_own_receipt(start):
     app.run(99)
     for _ in range(19):
         app.run(9)
+    wait_until(lambda: not stage_of(app).inbox)  # or older runs' held endings might follow it
     app.run(9, name="newest")
     wait_until(lambda: not stage_of(app).inbox)
     app.exporter.open.set()
