@@ -66,10 +66,11 @@ def test_memory_is_bounded_while_the_exporter_hangs(start, monkeypatch, caplog):
     monkeypatch.setattr("gapline.sdk.options.MAX_RUNS", 100)
     app = start(max_queue_size=64)
     stall(app)
-    app.steps(3000)
+    app.steps(10_000)
     stage = stage_of(app)
     wait_until(lambda: not stage.inbox and "too many waited" in caplog.text)
-    assert len(stage.outbox) + stage.outbox.set_aside <= 64 + 2 * 100 + 512
+    # Beyond the bounds, only a receipt and a stand-in for each run of the latest step.
+    assert len(stage.outbox) + stage.outbox.set_aside <= 64 + 2 * 100 + 2 * (512 + 100)
 
 
 def test_a_flush_lets_go_of_more_held_spans_than_the_queue_has_room_for(start):
