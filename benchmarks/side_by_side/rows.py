@@ -17,9 +17,9 @@ class Row:
     protocol: str = "grpc"
     gzip_in: bool = False
     gzip_out: bool = False
-    # The Collector filters where that does gapline's job, and batches where that is cheaper.
+    # The Collector runs from receiver to exporter, with a filter where that does gapline's job.
     filtered_event: str | None = None
-    batched: bool = True
+    batched: bool = False
 
 
 HTTP = "http/protobuf"
@@ -35,11 +35,9 @@ ROWS = [
     Row("codex", 63_000, 2, capture="codex_cli-long", protocol=HTTP),
     Row("gzip-grpc", 40_000, 2, within_budget, gzip_out=True),
     Row("gzip-http", 60_000, 2, within_budget, protocol=HTTP, gzip_out=True),
-    Row("large", 2_500, 1, large_spans, batched=False),
-    Row("pydantic-ai", 6_000, 1, capture="pydantic_ai-long", protocol=HTTP, batched=False),
-    Row(
-        "langgraph", 2_600, 1, capture="openinference_langgraph-long", protocol=HTTP, batched=False
-    ),
+    Row("large", 2_500, 1, large_spans),
+    Row("pydantic-ai", 6_000, 1, capture="pydantic_ai-long", protocol=HTTP),
+    Row("langgraph", 2_600, 1, capture="openinference_langgraph-long", protocol=HTTP),
     Row("single-http", 2_000, 1, one_span, protocol=HTTP),
     Row("single-grpc", 1_500, 0.7, one_span),
     Row("json", 16_000, 0.7, within_budget, protocol="http/json"),
@@ -49,4 +47,7 @@ ROWS = [
     Row("interleaved", 65_000, None, partial(runs, 64, 128, interleaved=True)),
     Row("mixed", 36_000, None, mixed_sizes),
     Row("gzip-in", 50_000, None, within_budget, protocol=HTTP, gzip_in=True),
+    # The Collector with its batch processor too, which makes small requests much cheaper for it.
+    Row("plain-batched", 100_000, None, within_budget, batched=True),
+    Row("single-batched", 2_000, None, one_span, protocol=HTTP, batched=True),
 ]

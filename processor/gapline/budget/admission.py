@@ -17,25 +17,28 @@ def admit(ledger: Ledger, spans: Iterable[Span], lineage: Lineage) -> None:
     awaited = lineage.awaited if limits.reserve else {}
 
     for span in spans:
+        if not span.parent or span.remote_parent:
+            ledger.tops.append(span)
         if type(span) is Bundle:
             # Even if each of its parents were awaited at once, each span would leave at once.
             free = first_come - run.used - len(awaited) - len(span.parents)
             is_small = not byte_limits or run.sent_bytes + span.size <= byte_limits.whole
-            if span.slots <= free and is_small and not held and not lineage.omitted:
+            if run.held_slots:
+                held += span.unpack()
+                run.held_slots += span.slots
+            elif span.slots <= free and is_small and not held and not lineage.omitted:
                 ledger.link_bundle(span, lineage)
                 run.ordinal += span.slots - 1
                 ledger.forward(span, lineage)
             else:
                 admit(ledger, span.unpack(), lineage)
             continue
-        if not span.parent or span.remote_parent:
-            ledger.tops.append(span)
         if span.dropped_events:
             run.upstream_dropped += span.dropped_events
         if span.kind == RECEIPT:
             span.slots, span.secured, span.events = 0, True, span.events.upper()
         elif (span.events or span.kind == FRAGMENT) and not _within_fragments(ledger, span):
-            ledger.omit(span, lineage, Reason.EVENT_LIMIT)
+            ledger.omit([span], Reason.EVENT_LIMIT)
             continue
 
         if not run.held_slots:
@@ -49,7 +52,6 @@ def admit(ledger: Ledger, spans: Iterable[Span], lineage: Lineage) -> None:
                 continue
         held.append(span)
         run.held_slots += span.slots
-        run.held_bytes += span.size
 
 
 def pass_exempt(ledger: Ledger, spans: Iterable[Span], lineage: Lineage) -> None:

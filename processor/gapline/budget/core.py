@@ -100,7 +100,7 @@ class Budget:
             # If it left and the lineage has forgotten it, its children may have left too.
             if lineage.sent.pop(span.id, span.marked_upstream or bool(span.ordinal)) and span.id:
                 lineage.awaited[span.id] = True
-            ledger.omit(span, lineage, reason)
+            ledger.omit([span], reason)
             self._failing[key] = None
         self._close(now, used=False)
         return self._finish(now)

@@ -8,7 +8,6 @@ forwarded if the trace needs it or it has priority, and omitted otherwise.
 from gapline.budget import sizing
 from gapline.budget.admission import may_leave_now
 from gapline.budget.ledger import Ledger
-from gapline.budget.lineage import Lineage
 from gapline.budget.receipt import Reason
 from gapline.budget.span import ERROR, FRAGMENT, KEEP, Span
 
@@ -79,7 +78,7 @@ def _renew(ledger: Ledger) -> None:
 
 def _drop_fragments(ledger: Ledger, target: int) -> None:
     run = ledger.run
-    staying = []
+    staying, going = [], []
     for span in run.held:
         if (span.kind == FRAGMENT or FRAGMENT in span.events) and run.held_slots > target:
             run.held_slots -= ledger.trim(span, run.held_slots - target, FRAGMENT)
@@ -87,15 +86,18 @@ def _drop_fragments(ledger: Ledger, target: int) -> None:
             if is_loose and run.held_slots > target:
                 run.held_slots -= span.slots
                 ledger.refund(span)
-                ledger.omit(span, ledger.lineages[span.trace_id], Reason.EVENT_LIMIT)
+                going.append(span)
                 continue
         staying.append(span)
     run.held[:] = staying
+    ledger.omit(going, Reason.EVENT_LIMIT)
 
 
 def _push_out_oldest(ledger: Ledger) -> None:
+    """No fragment is left to refund here: they all gave way before any span did."""
     run, lineages = ledger.run, ledger.lineages
     excess, pushed = _excess(ledger), 0
+    going: list[Span] = []
     for span in run.held:
         if excess <= 0:
             break
@@ -104,27 +106,27 @@ def _push_out_oldest(ledger: Ledger) -> None:
             break
         pushed += 1
         run.held_slots -= span.slots
-        lineage = lineages[span.trace_id]
-        needed = span.secured or span.id in lineage.awaited
+        needed = span.secured or span.id in lineages[span.trace_id].awaited
         if needed or span.kind in (ERROR, KEEP) or not span.parent:
-            _forward_if_able(ledger, span, lineage, needed)
+            ledger.omit(going, Reason.EVENT_LIMIT)  # first, since its parent may be among them
+            going = []
+            _forward_if_able(ledger, span, needed)
             excess = _excess(ledger)
         else:
-            # No fragment is left to refund: they all gave way before any span did.
-            ledger.omit(span, lineage, Reason.EVENT_LIMIT)
+            going.append(span)
             excess -= span.slots
+    ledger.omit(going, Reason.EVENT_LIMIT)
     del run.held[:pushed]
 
 
-def _forward_if_able(ledger: Ledger, span: Span, lineage: Lineage, needed: bool) -> None:
+def _forward_if_able(ledger: Ledger, span: Span, needed: bool) -> None:
     """Forward a span with its priority events alone, if it is needed or the share allows."""
-    run = ledger.run
-    parent = span.parent
+    run, lineage, parent = ledger.run, ledger.lineages[span.trace_id], span.parent
     new_parent = bool(parent) and parent not in lineage.sent and parent not in lineage.awaited
     share, wanted = priority_left(ledger), _priority_events(ledger, span)
     is_spare_root = not parent and run.anchor_is_top and span.kind not in (ERROR, KEEP)
     if not needed and (is_spare_root or share < 1 + min(1, wanted)):
-        ledger.omit(span, lineage, Reason.EVENT_LIMIT)
+        ledger.omit([span], Reason.EVENT_LIMIT)
         return
     events = min(wanted, share - (not needed))
     run.priority_used += events + (0 if needed else 1 + new_parent)

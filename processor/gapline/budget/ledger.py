@@ -4,7 +4,9 @@ Every span ends in `forward` or `omit`. Forwarding keeps parent links whole, and
 omitted or trimmed goes on a tally for the next receipt.
 """
 
-from itertools import compress
+from collections.abc import Sequence
+from itertools import compress, groupby
+from operator import attrgetter
 
 from gapline.budget.limits import Limits
 from gapline.budget.lineage import Lineage, Lineages
@@ -27,6 +29,7 @@ from gapline.budget.span import (
 )
 from gapline.budget.tally import Tally
 
+_TRACE = attrgetter("trace_id")
 _FIRST_TO_GO = FRAGMENT + OTHER + MESSAGE + ERROR + KEEP
 
 
@@ -97,19 +100,22 @@ class Ledger:
         stand_in.run_id = self.name
         self.forward(stand_in, lineage)
 
-    def omit(self, span: Span, lineage: Lineage, reason: Reason) -> None:
-        """Leave out a span with its events. If a child has left, a stand-in follows."""
-        try:
-            tally, omitted = self._omitted[reason]
-        except KeyError:
-            tally, omitted = self._omitted[reason] = self.tally(reason, span), []
-        omitted.append(span)
+    def omit(self, spans: Sequence[Span], reason: Reason) -> None:
+        """Leave out spans with their events. One whose child has left gets a stand-in."""
+        if not spans:
+            return
+        if reason not in self._omitted:
+            self._omitted[reason] = self.tally(reason, spans[0]), []
+        tally, omitted = self._omitted[reason]
+        omitted += spans
         # Fragments go missing all along a run. The gap that a reader looks for begins here.
-        if not tally.has_lost_a_span and span.kind != FRAGMENT:
+        if not tally.has_lost_a_span and any(span.kind != FRAGMENT for span in spans):
             tally.has_lost_a_span, tally.after_ordinal = True, self.run.ordinal
-        lineage.remember(span)
-        if span.id in lineage.awaited:
-            self.send_stand_in(span.id, lineage)
+        for trace_id, of_trace in groupby(spans, _TRACE):
+            lineage = self.lineages[trace_id]
+            for span_id in lineage.remember(list(of_trace)):
+                if span_id in lineage.omitted:  # unless it has just left as another's ancestor
+                    self.send_stand_in(span_id, lineage)
 
     def refund(self, span: Span) -> None:
         """Give back what an admitted span was counted for, before omitting it after all."""

@@ -48,13 +48,17 @@ class Lineage(Record):
             return True
         return False
 
-    def remember(self, span: Span) -> None:
-        """Keep what a stand-in for this span would need."""
-        origin = self.origins.setdefault(span.origin, len(self.origins))
-        name = span.name
-        if len(name) > _LONGEST_NAME:
-            name = name[:_LONGEST_NAME].decode(errors="ignore").encode()
-        self.omitted[span.id] = (span.parent, name, span.start, span.end, origin)
+    def remember(self, spans: list[Span]) -> list[bytes]:
+        """Keep what a stand-in for each would need. Gives the ids of those that are awaited."""
+        origins, omitted = self.origins, self.omitted
+        for span in spans:
+            name = span.name
+            if len(name) > _LONGEST_NAME:
+                name = name[:_LONGEST_NAME].decode(errors="ignore").encode()
+            if span.origin not in origins:
+                origins[span.origin] = len(origins)
+            omitted[span.id] = (span.parent, name, span.start, span.end, origins[span.origin])
+        return [span.id for span in spans if span.id in self.awaited]
 
     def stand_in(self, span_id: bytes) -> Span:
         parent, name, start, end, number = self.omitted.pop(span_id)

@@ -70,7 +70,7 @@ def _make_room_for_stand_ins(ledger: Ledger) -> None:
             staying.append(span)
         else:
             ledger.refund(span)
-            ledger.omit(span, ledger.lineages[span.trace_id], Reason.EVENT_LIMIT)
+            ledger.omit([span], Reason.EVENT_LIMIT)
     run.held[:] = staying
     run.held_slots = sum(span.slots for span in staying)
     run.held_bytes = sum(span.size for span in staying)

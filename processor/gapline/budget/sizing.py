@@ -56,7 +56,7 @@ def forward_out_of_turn(ledger: Ledger, span: Span, lineage: Lineage) -> None:
         if run.sent_bytes + span.size > limits.ceiling - limits.ending:
             _shorten(ledger, span)
         if run.sent_bytes + span.size > limits.ceiling - limits.ending // 2:
-            _omit(ledger, span, lineage)
+            _omit(ledger, span)
             return
     ledger.forward(span, lineage)
 
@@ -68,12 +68,12 @@ def _push_out(ledger: Ledger, span: Span, limits: ByteLimits) -> None:
     if has_priority or (has_room and not span.slots):
         forward_out_of_turn(ledger, span, lineage)
     else:
-        _omit(ledger, span, lineage)
+        _omit(ledger, span)
 
 
-def _omit(ledger: Ledger, span: Span, lineage: Lineage) -> None:
+def _omit(ledger: Ledger, span: Span) -> None:
     ledger.refund(span)
-    ledger.omit(span, lineage, Reason.BYTE_LIMIT)
+    ledger.omit([span], Reason.BYTE_LIMIT)
 
 
 def _shorten(ledger: Ledger, span: Span) -> int:

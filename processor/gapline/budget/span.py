@@ -56,8 +56,8 @@ class Span(Struct, gc=False, omit_defaults=True):
 class Bundle(Span, kw_only=True):
     """Consecutive spans of one trace and origin that no rule singles out.
 
-    None has events, marks, or a missing or remote parent, and none is a fragment. If they all fit
-    they are forwarded as one, which spares making an object for each; if not they are unpacked.
+    None is a fragment or has events, marks or a remote parent, and only the last can be a root. If
+    they all fit they are forwarded as one, which spares an object for each; if not, unpacked.
     `slots` is their number, and `id`, `parent` and `ordinal` are those of the last.
     """
 

@@ -10,8 +10,8 @@ import msgspec
 from gapline.budget.span import (
     ERROR,
     FRAGMENT,
-    TRIMMED,
     TRIMMED_FRAGMENT,
+    TRIMMED_OTHER,
     Detail,
     Span,
     going,
@@ -48,20 +48,24 @@ class Tally(msgspec.Struct, gc=False, omit_defaults=True):
     def add_spans(self, spans: Sequence[Span], detail: Detail) -> None:
         """Count whole spans, each with all its events."""
         kinds = "".join([span.kind for span in spans])
-        events = "".join([span.events for span in spans])
         self.errors += kinds.count(ERROR)
-        names = Counter([span.name for span in spans])
+        self._add_kinds(kinds)
+        self._add_names([span.name for span in spans])
         for span in [span for span in spans if span.events]:
-            _count_names(names, span.event_names)
-        self._add(kinds + events.lower(), names, detail)
+            self._add_kinds(span.events.lower())
+            self._add_names(span.event_names)
+        self.model_turns += detail.model_turns
+        self.input_tokens = _add_known(self.input_tokens, detail.input_tokens)
+        self.output_tokens = _add_known(self.output_tokens, detail.output_tokens)
+        self._add_call_ids(detail.call_ids)
 
     def add_trimmed_events(self, span: Span, detail: Detail) -> None:
         # An event's own time may be unset or far off; a receipt must not widen the trace.
         self.cover([min(max(time, span.start), span.end) for time in detail.times])
-        kinds = "".join(mark * span.events.count(mark) for mark in TRIMMED)
-        names: Counter[bytes] = Counter()
-        _count_names(names, list(compress(span.event_names, going(span))))
-        self._add(kinds, names, detail)
+        self.fragments += span.events.count(TRIMMED_FRAGMENT)
+        self.others += span.events.count(TRIMMED_OTHER)
+        self._add_names(list(compress(span.event_names, going(span))))
+        self._add_call_ids(detail.call_ids)
 
     def cover(self, times: Iterable[int]) -> None:
         """Widen the receipt's time range. Zero means that a time was never set."""
@@ -77,23 +81,21 @@ class Tally(msgspec.Struct, gc=False, omit_defaults=True):
             listed.popitem()
         return dict(listed)
 
-    def _add(self, kinds: str, names: Counter[bytes], detail: Detail) -> None:
+    def _add_kinds(self, kinds: str) -> None:
         fragments = kinds.count(FRAGMENT) + kinds.count(TRIMMED_FRAGMENT)
         self.fragments += fragments
         self.others += len(kinds) - fragments
 
-        for name, count in names.items():
+    def _add_names(self, names: Sequence[bytes]) -> None:
+        is_stream = names and names[0] == names[-1] and names.count(names[0]) == len(names)
+        for name, count in ({names[0]: len(names)} if is_stream else Counter(names)).items():
             self.names[name] = self.names.get(name, 0) + count
         if len(self.names) > NAMES_COUNTED:
             self.names = dict(Counter(self.names).most_common(NAMES_COUNTED // 2))
 
-        self.model_turns += detail.model_turns
-        self.input_tokens = _add_known(self.input_tokens, detail.input_tokens)
-        self.output_tokens = _add_known(self.output_tokens, detail.output_tokens)
-        if detail.call_ids:
-            self._add_call_ids(detail.call_ids)
-
     def _add_call_ids(self, call_ids: list[str]) -> None:
+        if not call_ids:
+            return
         listed = set(self.call_ids)
         new = [call_id for call_id in dict.fromkeys(call_ids) if call_id not in listed]
         room = LIST_BYTES - len(msgspec.json.encode(self.call_ids))
@@ -104,13 +106,6 @@ class Tally(msgspec.Struct, gc=False, omit_defaults=True):
                 break
             self.call_ids.append(call_id)
             self.more_call_ids -= 1
-
-
-def _count_names(counts: Counter[bytes], names: Sequence[bytes]) -> None:
-    if names.count(names[0]) == len(names):  # a stream, and by far the commonest case
-        counts[names[0]] += len(names)
-    else:
-        counts.update(names)
 
 
 def _add_known(total: int | None, values: list[int]) -> int | None:

@@ -17,6 +17,8 @@ _VIEWS = define(
     Span={"attributes": (9, "map")},
     Event={"time": (1, "fixed64"), "name": (2, "bytes"), "attributes": (3, "map")},
     Values={"text": (1, "repeated bytes"), "whole": (3, "repeated int64")},
+    Written={"attributes": (9, "repeated Pair")},
+    Pair={"key": (1, "string"), "value": (2, "Value")},
     Resource={"attributes": (1, "map")},
     Value={"text": (1, "bytes"), "flag": (2, "bool"), "whole": (3, "int64"), "real": (4, "double")},
 )
@@ -69,18 +71,20 @@ def attribute_map(view: Any, message: bytes) -> Any:
 
 def encode_attributes(attributes: Mapping[str, str | int]) -> bytes:
     """Bytes that add these attributes to any encoded span that they are appended to."""
-    encoded = (SpanAttributes(attributes={key: _encode(v)}) for key, v in attributes.items())
-    return b"".join([message.SerializeToString() for message in encoded])
+    span = _VIEWS["Written"]()
+    for key, value in attributes.items():
+        written = span.attributes.add(key=key).value
+        if isinstance(value, str):
+            written.text = value.encode(errors="replace")
+        elif isinstance(value, bool):
+            written.flag = value
+        else:
+            written.whole = value
+    return bytes(span.SerializeToString())
 
 
 def text(raw: bytes) -> str:
     return raw.decode(errors="replace")
-
-
-def _encode(value: str | int) -> Any:
-    if isinstance(value, str):
-        return _Value(text=value.encode(errors="replace")).SerializeToString()
-    return _Value(**{"flag" if isinstance(value, bool) else "whole": value}).SerializeToString()
 
 
 def _scalar(raw: bytes) -> Scalar | None:

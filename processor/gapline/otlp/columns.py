@@ -66,6 +66,7 @@ class Columns:
             self._read[name] = values
         return self._read[name]
 
+    @cached_property
     def failed(self) -> set[int]:
         codes = self._merged.status.code[:]
         positions, position, seen = set(), 0, 0

@@ -35,22 +35,19 @@ _origin_parts = Memo(origins.parts, 512)
 
 def render(spans: Iterable[Span]) -> bytes:
     """Nothing is regrouped: each change of origin starts a new ScopeSpans."""
-    resources: list[tuple[bytes, list[bytes], list[int]]] = []
+    request: list[bytes] = []
+    open_resource, header_at, resource_size = None, 0, 0
     for origin, group in groupby(spans, attrgetter("origin")):
         resource, scope = _origin_parts[origin]
-        if not resources or resources[-1][0] != resource:
-            resources.append((resource, [], []))
-        _, parts, sizes = resources[-1]
+        if resource != open_resource:
+            open_resource, header_at, resource_size = resource, len(request), len(resource)
+            request += (b"", resource)
         pieces = _pieces(group)
         size = len(scope) + sum(map(len, pieces))
-        parts += (_headers[size], scope)
-        parts += pieces
-        sizes.append(len(_headers[size]) + size)
-
-    request: list[bytes] = []
-    for resource, parts, sizes in resources:
-        request += (FIRST_FIELD, varint(len(resource) + sum(sizes)), resource)
-        request += parts
+        request += (_headers[size], scope)
+        request += pieces
+        resource_size += len(_headers[size]) + size
+        request[header_at] = FIRST_FIELD + varint(resource_size)
     return b"".join(request)
 
 
@@ -72,11 +69,10 @@ def _pieces(spans: Iterable[Span]) -> list[bytes]:
 
 def _bundle_pieces(bundle: Span) -> list[bytes]:
     payloads, last = bundle.payload, bundle.ordinal
-    tails = [b""] * len(payloads)
-    if last:
-        tails = list(map(_ordinals.__getitem__, range(last - len(payloads) + 1, last + 1)))
-        if bundle.run_id:
-            tails = [_marks[marks.RUN_ID, bundle.run_id] + tail for tail in tails]
+    ordinals = range(last - len(payloads) + 1, last + 1) if last else [0] * len(payloads)
+    tails = list(map(_ordinals.__getitem__, ordinals))
+    if bundle.run_id and last:
+        tails = [_marks[marks.RUN_ID, bundle.run_id] + tail for tail in tails]
     pieces = [b""] * (3 * len(payloads))
     pieces[0::3] = map(_headers.__getitem__, map(add, map(len, payloads), map(len, tails)))
     pieces[1::3] = payloads

@@ -27,7 +27,9 @@ from gapline.otlp.columns import Columns
 from gapline.otlp.wire import Memo
 from gapline.settings.model import PolicySettings
 
-SMALLEST_BUNDLE = 4
+SMALLEST_BUNDLE = 3
+# With fewer, the run is likely to be over its budget, and its bundles would only be unpacked.
+_ORDINARY_FOR_EACH_UNUSUAL = 12
 
 
 class _Source:
@@ -94,7 +96,6 @@ class _Reading:
         self._event_names = columns.event_names()
         is_marked = mentions(columns.request, reader.needles)
         self._marked = mentioning(columns.wires, reader.needles) if is_marked else set()
-        self._failed = columns.failed()
         self._unusual = self._remote.union(
             self._kinds, self._dropped, self._event_names, self._marked
         )
@@ -104,18 +105,18 @@ class _Reading:
 
     def bundled(self) -> list[Span]:
         total = len(self._sources)
-        if total < SMALLEST_BUNDLE * (1 + len(self._unusual)):
+        if total < max(SMALLEST_BUNDLE, _ORDINARY_FOR_EACH_UNUSUAL * len(self._unusual)):
             return self.one_by_one()
         traces = self._columns["trace_id"]
-        alone = self._unusual.union(compress(count(), map(not_, self._columns.parents)))
-        edges = {0, *self._group_ends, *alone, *(at + 1 for at in alone)}
+        edges = {0, *self._group_ends, *self._unusual, *(at + 1 for at in self._unusual)}
         edges.update(compress(count(1), map(ne, traces, traces[1:])))
-        if total < SMALLEST_BUNDLE * len(edges):
+        edges.update(compress(count(1), map(not_, self._columns.parents)))  # after each root
+        if total < SMALLEST_BUNDLE * (len(edges) - 1):
             return self.one_by_one()
 
         stretches = [range(*ends) for ends in pairwise(sorted(edges))]
         loose = [at for stretch in stretches if len(stretch) < SMALLEST_BUNDLE for at in stretch]
-        singles = iter(self._spans(loose))
+        singles = iter(self._spans(loose) if loose else ())
         spans: list[Span] = []
         for stretch in stretches:
             if len(stretch) < SMALLEST_BUNDLE:
@@ -126,9 +127,8 @@ class _Reading:
 
     def _bundle(self, stretch: range) -> Bundle:
         columns, source = self._columns, self._sources[stretch[0]]
-        wires, ids, parents = (
-            _pick(column, stretch) for column in (columns.wires, columns["id"], columns.parents)
-        )
+        part = slice(stretch.start, stretch.stop)
+        wires, ids, parents = columns.wires[part], columns["id"][part], columns.parents[part]
         return Bundle(
             payload=wires,
             trace_id=columns["trace_id"][stretch[0]],
@@ -149,6 +149,7 @@ class _Reading:
         )
 
     def _spans(self, positions: Sequence[int]) -> list[Span]:
+        """Never raises: the request has been parsed to this depth, and may be in the journal."""
         columns = self._columns
         facts = (columns["trace_id"], columns["id"], columns.parents, columns["name"])
         picked = [
@@ -163,7 +164,7 @@ class _Reading:
             )
             for source, wire, trace_id, span_id, parent, name, start, end in rows
         ]  # fmt: skip
-        if detailed := self._unusual | self._failed:
+        if detailed := self._unusual | columns.failed:
             for at, span in compress(
                 zip(positions, spans, strict=True), map(detailed.__contains__, positions)
             ):
@@ -183,7 +184,7 @@ class _Reading:
                 span.events = "".join(map(kinds.__getitem__, names))
         if at in self._marked:
             self._read_attributes(at, span)
-        promote(span, failed=at in self._failed)
+        promote(span, failed=at in self._columns.failed)
 
     def _read_attributes(self, at: int, span: Span) -> None:
         classifier, scope = self._reader.classifier, self._sources[at].scope

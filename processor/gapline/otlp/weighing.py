@@ -86,6 +86,8 @@ class Scale:
         for (name, *_), members in alike.items():
             values = {
                 key: scalars([column[at] for at in members])
+                if key not in self._conventions.compared_keys
+                else [*scalars([column[members[0]]])] * len(members)
                 for key, column in columns.items()
                 if column[members[0]]
             }

@@ -77,7 +77,7 @@ class DurableStage:
             self.stage.totals = totals
             raise
 
-    def checkpoint(self) -> None:
+    def checkpoint(self, *, is_last: bool = False) -> None:
         """Raises one of DISK_ERRORS, in which case the journal still holds everything."""
         stage, store, now = self.stage, self._store, self.now()
         self._outbox.mkdir(mode=0o700, exist_ok=True)
@@ -97,7 +97,7 @@ class DurableStage:
             self.checkpoint_bytes = store.rewrite(*state, [*stage.resends.generations, resends])
         stage.resends.mark_stored(resends)
         stage.begin_epoch(head)
-        self.journal.restart(head.epoch)
+        self.journal.restart(head.epoch, is_last=is_last)
 
     def journal_room(self) -> float:
         """How large the journal may grow and still leave the disk room for its checkpoint.
@@ -107,7 +107,8 @@ class DurableStage:
         disk = shutil.disk_usage(self._folder)
         if not disk.total:  # some network file systems do not say
             return float("inf")
-        return (disk.free + self.journal.size - _SPARE_DISK_BYTES) / 3
+        taken = max(self.journal.size, self.journal.leftover_bytes)
+        return (disk.free + taken - _SPARE_DISK_BYTES) / 3
 
     def report_damage(self, what: str) -> None:
         self.damage_found += 1

@@ -123,7 +123,7 @@ class Pipeline:
     def close(self) -> None:
         with self._lock:
             with self._noting_disk_errors():
-                self._checkpoint()
+                self._durable.checkpoint(is_last=True)
             self._durable.close()
 
     @contextlib.contextmanager
@@ -203,7 +203,7 @@ class Pipeline:
     def _checkpoint_is_due(self, now: float) -> bool:
         """A checkpoint spares syncing the journal, and is worth it when it writes less."""
         durable, size = self._durable, self.journal_bytes
-        if self._disk_problem:
+        if self._disk_problem or durable.journal.leftover_bytes:
             return True
         if size > max(durable.checkpoint_bytes, CHEAP_CHECKPOINT_BYTES):
             return True

@@ -1,4 +1,8 @@
-"""An append-only file of everything that has happened since the last checkpoint."""
+"""A file of everything that has happened since the last checkpoint, written front to back.
+
+Under load a new epoch writes over the last one, since getting fresh pages from the kernel costs
+twice as much as filling them. So each write ends with a mark that says where the entries stop.
+"""
 
 import os
 import struct
@@ -13,6 +17,8 @@ from gapline.spool.directory import open_private
 
 _FIELDS = struct.Struct("<QBdI16s")  # of a _Header
 _HEADER_BYTES = _FIELDS.size + 8  # and their checksum
+_END = 0  # in place of a kind
+WORTH_REUSING_BYTES = 8 << 20
 
 
 class Kind(IntEnum):
@@ -53,8 +59,9 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file = open_private(path)
-        self._epoch = 0
-        self.size = 0
+        self._begin(epoch=0)
+        self.leftover_bytes = 0
+        """Of the last epoch, still in the file. The next checkpoint removes them."""
 
     def first_epoch(self) -> int | None:
         header = self._header(0)
@@ -62,40 +69,48 @@ class Journal:
 
     def replay(self, epoch: int) -> Iterator[Entry | Damage]:
         """Every entry. A torn last one was never acknowledged, and is cut off at the end."""
-        self._epoch, self.size = epoch, 0
+        self._begin(epoch)
         length = os.fstat(self._file).st_size
         while (at := self.size + _HEADER_BYTES) <= length:
             header = self._header(self.size)
             if header is None:  # and without it, nothing says where the next entry begins
                 yield Damage(length - self.size)
                 break
-            if header.epoch != epoch or at + header.size > length:
+            if header.epoch != epoch or header.kind == _END or at + header.size > length:
                 break
             entry = Entry.of(Kind(header.kind), header.time, os.pread(self._file, header.size, at))
+            is_intact = entry.digest == header.digest
+            if not is_intact and not self._was_finished(at + header.size):
+                break
             self.size = at + header.size
-            yield entry if entry.digest == header.digest else Damage(header.size)
-        os.ftruncate(self._file, self.size)
+            yield entry if is_intact else Damage(header.size)
+        self.rewind(self.size)
 
     def append(self, entry: Entry) -> None:
         """Raise OSError if the entry is not written whole. The next one then overwrites it."""
-        fields = _FIELDS.pack(self._epoch, entry.kind, entry.time, len(entry.body), entry.digest)
-        header = fields + xxh3_64_digest(fields)
-        end = self.size + len(header) + len(entry.body)
-        at = self.size + os.pwritev(self._file, (header, entry.body), self.size)
-        while at < end:  # a short write; trying the rest brings out the reason
-            at += os.pwrite(self._file, (header + entry.body)[at - self.size :], at)
-        self.size = end
+        header = _sealed(self._epoch, entry.kind, entry.time, len(entry.body), entry.digest)
+        parts = (header, entry.body, self._end_mark)
+        written = os.pwritev(self._file, parts, self.size)
+        while written < len(entry.body) + 2 * _HEADER_BYTES:
+            # A short write. Trying the rest brings out the reason.
+            written += os.pwrite(self._file, b"".join(parts)[written:], self.size + written)
+        self.size += _HEADER_BYTES + len(entry.body)
 
     def rewind(self, size: int) -> None:
         os.ftruncate(self._file, size)
-        self.size = size
+        self.size, self.leftover_bytes = size, 0
 
-    def restart(self, epoch: int) -> None:
-        self._epoch, self.size = epoch, 0
+    def restart(self, epoch: int, *, is_last: bool = False) -> None:
+        is_busy = self.size >= WORTH_REUSING_BYTES and not is_last
+        self.leftover_bytes = self.size if is_busy else 0
+        self._begin(epoch)
         # Opened anew, in case the file was deleted; under the same number, for a `sync` under way.
-        emptied = open_private(self._path, os.O_RDWR | os.O_TRUNC)
-        os.dup2(emptied, self._file, inheritable=False)
-        os.close(emptied)
+        reopened = open_private(self._path)
+        os.dup2(reopened, self._file, inheritable=False)
+        os.close(reopened)
+        os.ftruncate(self._file, self.leftover_bytes)
+        if is_busy:
+            os.pwrite(self._file, self._end_mark, 0)
 
     def sync(self) -> None:
         os.fsync(self._file)
@@ -103,7 +118,20 @@ class Journal:
     def close(self) -> None:
         os.close(self._file)
 
+    def _begin(self, epoch: int) -> None:
+        self._epoch, self.size = epoch, 0
+        self._end_mark = _sealed(epoch, _END, 0, 0, b"")
+
+    def _was_finished(self, end: int) -> bool:
+        following = self._header(end)
+        return following is not None and following.epoch == self._epoch
+
     def _header(self, at: int) -> _Header | None:
         header = os.pread(self._file, _HEADER_BYTES, at)
         fields, check = header[: _FIELDS.size], header[_FIELDS.size :]
         return _Header(*_FIELDS.unpack(fields)) if check == xxh3_64_digest(fields) else None
+
+
+def _sealed(epoch: int, kind: int, time: float, size: int, digest: bytes) -> bytes:
+    fields = _FIELDS.pack(epoch, kind, time, size, digest)
+    return fields + xxh3_64_digest(fields)

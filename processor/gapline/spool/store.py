@@ -166,13 +166,18 @@ def _write(
     resends: list[Generation],
 ) -> int:
     written = 0
-    for table, records in (("head", {1: head}), ("runs", runs), ("lineages", lineages)):
-        changes = (records or {}).items()
-        removed = [(number,) for number, record in changes if record is None]
-        changed = [(number, _sealed(record)) for number, record in changes if record is not None]
+
+    def sealed_rows(records: dict[int, Any]) -> Iterator[tuple[int, bytes]]:
+        nonlocal written
+        for number, record in records.items():
+            if record is not None:
+                written += len(state := _sealed(record))
+                yield number, state
+
+    for table, records in (("head", {1: head}), ("runs", runs or {}), ("lineages", lineages or {})):
+        removed = [(number,) for number, record in records.items() if record is None]
         database.executemany(f"DELETE FROM {table} WHERE number = ?", removed)
-        database.executemany(f"REPLACE INTO {table} VALUES (?, ?)", changed)
-        written += sum([len(state) for _, state in changed])
+        database.executemany(f"REPLACE INTO {table} VALUES (?, ?)", sealed_rows(records))
     rows = [(generation[0], _sealed(generation)) for generation in resends if generation[1]]
     database.executemany("INSERT INTO resends VALUES (?, ?)", rows)
     return written

@@ -1,0 +1,53 @@
+"""A busy journal writes over the last epoch's entries."""
+
+import pytest
+
+from gapline.spool.journal import WORTH_REUSING_BYTES, Damage, Entry, Journal, Kind
+from tests.support.spooling import Spool
+from tests.support.traces import span
+
+FIRST, SECOND = (Entry.of(Kind.TRACES, 1, word * 1000) for word in (b"first", b"second"))
+
+
+@pytest.fixture
+def path(tmp_path):
+    journal = Journal(tmp_path / "journal")
+    journal.append(Entry.of(Kind.TRACES, 0, b"o" * WORTH_REUSING_BYTES))
+    journal.restart(epoch=2)
+    journal.append(FIRST)
+    journal.append(SECOND)
+    journal.close()
+    assert (tmp_path / "journal").stat().st_size > WORTH_REUSING_BYTES
+    return tmp_path / "journal"
+
+
+def replayed(path):
+    journal = Journal(path)
+    entries = list(journal.replay(epoch=2))
+    journal.close()
+    return entries
+
+
+def test_what_is_left_of_the_last_epoch_is_neither_replayed_nor_damage(path):
+    assert replayed(path) == [FIRST, SECOND]
+    assert b"oooo" not in path.read_bytes()
+
+
+def test_a_write_torn_over_old_entries_is_not_damage(path):
+    content = path.read_bytes()
+    torn_at = content.index(b"second") + 100
+    path.write_bytes(content[:torn_at].ljust(len(content), b"o"))
+    assert replayed(path) == [FIRST]
+
+
+def test_a_finished_last_entry_that_changed_is_damage(path):
+    path.write_bytes(path.read_bytes().replace(b"second", b"secund", 1))
+    assert replayed(path) == [FIRST, Damage(len(SECOND.body))]
+
+
+def test_what_is_left_goes_at_the_next_tick(tmp_path):
+    with Spool(tmp_path / "state") as spool:
+        spool.send([span(1, attributes={"text": "x" * WORTH_REUSING_BYTES})])
+        spool.pipeline.tick()
+        spool.pipeline.tick()
+        assert (spool.folder / "journal").stat().st_size == 0
