@@ -175,3 +175,11 @@ def test_a_tighter_second_stage_keeps_the_first_receipt_and_repeats_none_of_it()
     assert sum(map(is_receipt, left)) == 2
     assert receipts(left)[1]["upstreamDroppedEvents"] == 0
     assert total(receipts(left), "omittedEvents") == 241 - 7
+
+
+def test_very_long_run_ids_stay_apart_without_being_repeated_whole():
+    harness = Harness(run={"attributes": ["task"]})
+    left = harness.send([span(n, attributes={"task": "x" * 9000 + str(n)}) for n in (1, 2)])
+    first, second = (attributes_of(each)["gap.run_id"] for each in left)
+    assert first != second
+    assert len(first) == 256

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gapline.errors import BadInputError
 from gapline.otlp.messages import Span, TracesRequest
 from gapline.otlp.wire import SECOND_FIELD, framed
 from tests.support.promises import assert_accounted
@@ -260,3 +261,15 @@ def test_an_odd_span_costs_its_neighbours_nothing(odd, position):
 def test_a_span_of_no_run_passes_unbudgeted(trace_id):
     sent = [Span(trace_id=trace_id, name=b"loose", events=[{"name": CHUNK.encode()}])] * 50
     assert budgeted(sent, budget=SMALL) == sent
+
+
+def test_a_request_of_more_than_a_million_spans_is_refused():
+    with pytest.raises(BadInputError, match="more than 1,000,000 spans"):
+        Harness().send_request(framed(b"\x0a", framed(SECOND_FIELD, b"\x12\x00" * 1_000_001)))
+
+
+def test_a_span_that_ends_within_a_field_does_not_swallow_the_next():
+    torn = framed(SECOND_FIELD, span(1).SerializeToString() + b"\x2a\x20")
+    scope = torn + framed(SECOND_FIELD, span(2, name="n" * 50).SerializeToString())
+    with pytest.raises(BadInputError, match="not an OTLP traces request"):
+        Harness().send_request(framed(b"\x0a", framed(SECOND_FIELD, scope)))

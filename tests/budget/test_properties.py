@@ -141,7 +141,5 @@ def test_bundling_ordinary_spans_changes_nothing(seed):
         harness = Harness(bundled=bundled, **settings)
         for some in in_batches(batches, 2):
             harness.send_request(b"".join(some))
-        for receipt in filter(is_receipt, harness.finish()):
-            receipt.span_id = b""
-        outputs.append(harness.left)
+        outputs.append(harness.finish())
     assert outputs[0] == outputs[1]

@@ -1,6 +1,7 @@
 """Building spans, and driving the budget over the wire as `serve` and `apply` do."""
 
 import itertools
+import random
 
 from gapline.budget.receipt import Reason, receipt_fields
 from gapline.otlp.files import Source, read_requests
@@ -111,7 +112,7 @@ class Harness:
     def __init__(self, instance="test", bundled=True, **settings):
         policy = PolicySettings.model_validate(settings)
         self._reader, self._bundled = SpanReader(policy), bundled
-        self.budget = wire_budget(policy, instance)
+        self.budget = wire_budget(policy, instance, random_bytes=random.Random(instance).randbytes)
         self.now = 0
         self.requests = []
         self.left = []

@@ -1,5 +1,6 @@
 """Which spans and span events are fragments, errors or to be kept."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
@@ -32,6 +33,7 @@ MESSAGE_EVENTS = frozenset(
 )
 
 ERROR_TYPE = "error.type"
+LONGEST_RUN_ID = 256
 
 
 class Classifier:
@@ -73,7 +75,7 @@ class Classifier:
         for key in self.run_keys:
             value = attributes.get(key)
             if isinstance(value, str | int) and value != "":
-                return str(value)
+                return _bounded(str(value))
         return None
 
     def read_marks(self, span: Span, attributes: Attributes) -> None:
@@ -95,6 +97,14 @@ def promote(span: Span, *, failed: bool = False) -> None:
         span.kind = ERROR
     elif KEEP in span.events:
         span.kind = KEEP
+
+
+def _bounded(run_id: str) -> str:
+    """Every span of the run repeats its id, so a very long one gives way to a digest."""
+    if len(run_id) <= LONGEST_RUN_ID:
+        return run_id
+    digest = hashlib.sha256(run_id.encode(errors="replace")).hexdigest()
+    return run_id[: LONGEST_RUN_ID - len(digest)] + digest
 
 
 def _keys(rules: list[tuple[Rule, str]]) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice, repeat
+from types import MappingProxyType
 from typing import Any
 
 from gapline import marks
@@ -10,12 +11,14 @@ from gapline.budget.span import STAND_IN, Made, Span
 from gapline.budget.table import Record, Table
 
 # What CPython spends on a lineage and on each of its entries, roughly.
-_BASE_BYTES = 700
+_BASE_BYTES = 600
 _ID_BYTES = 100
 _OMITTED_BYTES = 360
 _LONGEST_NAME = 256
 _STAND_IN_BYTES = 512
 _STAND_IN = Made({marks.STAND_IN: True})
+
+_NONE: Any = MappingProxyType({})  # shared, since most traces never omit a span
 
 
 class Lineage(Record):
@@ -24,8 +27,8 @@ class Lineage(Record):
     sent: dict[bytes, bool] = {}  # spans that have left, and whether a child has too
     awaited: dict[bytes, bool] = {}  # their parents that have not, and whether a receipt said so
     remote: frozenset[bytes] = frozenset()  # awaited parents that another process owns
-    omitted: dict[bytes, tuple[bytes, bytes, int, int, int]] = {}  # parent, name, times, origin
-    origins: dict[Any, int] = {}  # numbered, so that a stored lineage holds each once
+    omitted: dict[bytes, tuple[bytes, bytes, int, int, int]] = _NONE  # parent, name, times, origin
+    origins: dict[Any, int] = _NONE  # numbered, so that a stored lineage holds each once
     run: bytes = b""  # the run that last used it
     memory: int = 0
 
@@ -50,6 +53,8 @@ class Lineage(Record):
 
     def remember(self, spans: list[Span]) -> list[bytes]:
         """Keep what a stand-in for each would need. Gives the ids of those that are awaited."""
+        if self.omitted is _NONE:
+            self.omitted, self.origins = {}, {}
         origins, omitted = self.origins, self.omitted
         for span in spans:
             name = span.name

@@ -38,6 +38,7 @@ class Receipt(msgspec.Struct, kw_only=True, frozen=True, rename="camel"):
     run_id: str
     instance: str
     sequence: int
+    receipt_id: str
     trigger: Trigger
     after_ordinal: int
     omitted_errors: int

@@ -35,7 +35,7 @@ class Reporter:
             run.upstream_dropped = run.unresolved = 0
             span = Span(
                 trace_id=lineage.key,
-                id=self._random_bytes(8),
+                id=bytes.fromhex(receipt.receipt_id),
                 parent=run.anchor,
                 name=marks.RECEIPT_NAME.encode(),
                 start=tally.start,
@@ -61,6 +61,7 @@ class Reporter:
             run_id=run.key.hex() if ledger.name is None else ledger.name,
             instance=self._instance,
             sequence=run.sequence,
+            receipt_id=self._random_bytes(8).hex(),
             trigger=trigger,
             after_ordinal=tally.after_ordinal,
             omitted_errors=tally.errors,

@@ -6,9 +6,13 @@ An origin is one bytes value: a ResourceSpans that holds one ScopeSpans, without
 from typing import Any
 
 from gapline import marks
+from gapline.errors import BadInputError
 from gapline.otlp.attributes import ResourceAttributes, attribute_map, text
 from gapline.otlp.schema import define
 from gapline.otlp.wire import SECOND_FIELD, framed
+
+# A span can be two bytes on the wire and is hundreds in memory, so size alone is no bound.
+MOST_SPANS = 1_000_000
 
 _VIEWS = define(
     Request={"resources": (1, "repeated Resource")},
@@ -24,10 +28,14 @@ _OWN_SCOPE = _VIEWS["NamedScope"](scope={"name": marks.SCOPE.encode()}).Serializ
 
 def split_request(request: bytes) -> list[tuple[bytes, list[bytes]]]:
     """Each origin in order, with the wire bytes of its spans. Raises DecodeError."""
-    groups = []
+    groups, count = [], 0
     for resource in _VIEWS["Request"].FromString(request).resources:
         scopes = []
         for scope in resource.scopes:
+            if (count := count + max(1, len(scope.spans))) > MOST_SPANS:
+                raise BadInputError(
+                    f"the request has more than {MOST_SPANS:,} spans. Send smaller batches"
+                )
             if spans := scope.spans[:]:
                 scope.ClearField("spans")
                 scopes.append((scope.SerializeToString(), spans))

@@ -100,6 +100,10 @@ class _Reading:
             self._kinds, self._dropped, self._event_names, self._marked
         )
 
+    @cached_property
+    def _detailed(self) -> set[int]:
+        return self._unusual | self._columns.failed
+
     def one_by_one(self) -> list[Span]:
         return self._spans(range(len(self._sources)))
 
@@ -164,7 +168,7 @@ class _Reading:
             )
             for source, wire, trace_id, span_id, parent, name, start, end in rows
         ]  # fmt: skip
-        if detailed := self._unusual | columns.failed:
+        if detailed := self._detailed:
             for at, span in compress(
                 zip(positions, spans, strict=True), map(detailed.__contains__, positions)
             ):

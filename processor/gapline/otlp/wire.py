@@ -7,6 +7,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 FIRST_FIELD, SECOND_FIELD = b"\x0a", b"\x12"  # the tags of length-delimited fields 1 and 2
+_LONGEST_KEY = 16_384
 
 
 def varint(number: int) -> bytes:
@@ -31,5 +32,7 @@ class Memo(dict[K, V], Generic[K, V]):
     def __missing__(self, key: K) -> V:
         if len(self) >= self._most:
             self.clear()
-        value = self[key] = self._compute(key)
+        value = self._compute(key)
+        if not isinstance(key, bytes) or len(key) <= _LONGEST_KEY:
+            self[key] = value
         return value

@@ -59,6 +59,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file = open_private(path)
+        self.size = 0
         self._begin(epoch=0)
         self.leftover_bytes = 0
         """Of the last epoch, still in the file. The next checkpoint removes them."""

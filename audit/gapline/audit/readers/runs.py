@@ -141,8 +141,8 @@ def _identity(receipt: dict[str, Any]) -> Hashable:
     """None for a receipt that cannot be told from another with the same counts."""
     if receipt.get("sequence") is None:
         return None
-    # A run that gapline forgot and met again starts its sequence anew, so the content counts too.
-    keys = ("runId", "instance", "sequence", "reason", "trigger", "omittedEvents")
+    # A run that gapline forgot and met again starts its sequence anew, so the rest counts too.
+    keys = ("runId", "instance", "sequence", "receiptId", "reason", "trigger", "omittedEvents")
     return tuple(str(receipt.get(key)) for key in keys)
 
 
