@@ -17,9 +17,10 @@ import yaml
 
 from tests.support import programs
 from tests.support.backend import ACCEPT, UNAVAILABLE, Backend, always
-from tests.support.ledger import Delivery, by_trace
+from tests.support.ledger import Delivery
 from tests.support.peers import ask_jaeger
 from tests.support.programs import ROOT, answers_ok, free_address, is_listening
+from tests.support.promises import by_trace
 from tests.support.server import clean_environment
 
 pytestmark = pytest.mark.interop

@@ -6,8 +6,9 @@ import pytest
 
 from benchmarks.side_by_side.traffic import runs
 from tests.support.backend import ACCEPT, UNAVAILABLE, always, refuse_spans
-from tests.support.ledger import Delivery, Ledger, events_in, fact, post
+from tests.support.ledger import Delivery, Ledger, fact, post
 from tests.support.peers import audit
+from tests.support.traces import count_events
 
 pytestmark = pytest.mark.interop
 
@@ -137,6 +138,6 @@ def test_the_audit_reads_what_the_collectors_file_exporter_writes(
     code, report = audit(archive)
 
     assert (code, report["bad_lines"]) == (0, [])
-    assert report["events"] == events_in(delivery.spans) - len(delivery.receipts)
+    assert report["events"] == count_events(delivery.spans) - len(delivery.receipts)
     omitted = report["gaps"]["receipts"]["event_limit"]["omittedEvents"]
     assert omitted == 900 - len(delivery.forwarded)

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks.side_by_side.traffic import runs
-from tests.support.ledger import Ledger, events_in, fact, post
+from tests.support.ledger import Ledger, fact, post
+from tests.support.traces import count_events
 
 pytestmark = pytest.mark.interop
 
@@ -59,7 +60,7 @@ def test_a_replica_killed_under_load_loses_nothing_and_grants_no_second_budget(
     for trace, delivery in deliveries.items():
         assert delivery.forwarded_ids == expected[trace].forwarded_ids
         assert delivery.ordinals == list(range(1, len(delivery.spans) + 1))
-        assert events_in(delivery.spans) <= BUDGET
+        assert count_events(delivery.spans) <= BUDGET
         assert len(delivery.instances) == 1
     assert len(set().union(*(delivery.instances for delivery in deliveries.values()))) == 3
 
@@ -80,8 +81,8 @@ def test_removing_a_replica_gives_its_live_runs_a_second_budget_and_receipts_sti
     moved = [delivery for delivery in deliveries if delivery.ordinals.count(1) == 2]
     stayed = [delivery for delivery in deliveries if delivery.ordinals.count(1) == 1]
     assert 0 < len(moved) < len(stayed)
-    assert all(events_in(delivery.spans) <= BUDGET for delivery in stayed)
+    assert all(count_events(delivery.spans) <= BUDGET for delivery in stayed)
     for delivery in moved:
-        assert BUDGET < events_in(delivery.spans) <= 2 * BUDGET
+        assert BUDGET < count_events(delivery.spans) <= 2 * BUDGET
         assert len(set(delivery.forwarded_ids)) == len(delivery.forwarded_ids)
         assert fact(delivery.receipts[0], "trigger") == b"shutdown"

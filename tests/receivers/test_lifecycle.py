@@ -8,7 +8,8 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from gapline.errors import SettingsError
 from gapline.otlp.signals import Signal
-from tests.support.receiving import eventually, on_loop, one_span, read_to_end
+from tests.support.receiving import on_loop, one_span, read_to_end
+from tests.support.server import wait_until
 
 SERVING, NOT_SERVING = HealthCheckResponse.SERVING, HealthCheckResponse.NOT_SERVING
 
@@ -86,7 +87,7 @@ def test_stopping_finishes_requests_in_flight_and_keeps_the_admin_port(server):
     half_sent.recv(100)
 
     stopped = on_loop(server.receivers.stop_accepting(grace=60))
-    eventually(lambda: get(server, "/readyz") == (503, "not ready: shutting down\n"))
+    wait_until(lambda: get(server, "/readyz") == (503, "not ready: shutting down\n"))
     assert [answer.status for answer in watch] == [NOT_SERVING]
     half_sent.sendall(one_span())
     go_on.set()

@@ -9,7 +9,8 @@ import pytest
 
 from gapline.otlp.signals import Signal
 from gapline.receivers import otlp_http
-from tests.support.receiving import PROTOBUF, eventually, one_span, read_to_end
+from tests.support.receiving import PROTOBUF, one_span, read_to_end
+from tests.support.server import wait_until
 
 LIMIT = 100_000
 CONTINUE = "Expect: 100-continue"
@@ -55,7 +56,7 @@ def test_grpc_refuses_one_byte_more_however_it_is_sent(receive, compression):
         server.export(bytes(LIMIT + 1), compression=compression)
     assert refused.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
     assert server.admitted == []
-    eventually(lambda: server.receivers.requests.total() == 1)
+    wait_until(lambda: server.receivers.requests.total() == 1)
 
 
 def test_bytes_in_flight_are_refused_for_now_and_given_back(receive):
@@ -74,7 +75,7 @@ def test_bytes_in_flight_are_refused_for_now_and_given_back(receive):
     assert b"Retry-After: 1" in answer
 
     hog.close()
-    eventually(lambda: server.counted("http", "incomplete") == 1)
+    wait_until(lambda: server.counted("http", "incomplete") == 1)
     assert upload().startswith(b"HTTP/1.1 200")
 
 
@@ -100,7 +101,7 @@ def test_stalled_bodies_give_way_and_the_earliest_still_finishes(receive):
 def test_stalled_grpc_calls_do_not_starve_the_others(server):
     channel = server.channel()
     stalled = [server.begin_export(channel)[0] for _ in range(50)]
-    eventually(lambda: server.counted("grpc", "busy") >= 35)
+    wait_until(lambda: server.counted("grpc", "busy") >= 35)
 
     server.export(one_span())
 

@@ -31,8 +31,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from gapline.exporters.probes import EMPTY_PROBE, PROBE_NAME
 from gapline.otlp.json import from_json
-from gapline.otlp.messages import FULL
 from gapline.otlp.signals import Signal
+from tests.support.traces import spans_in
 
 PROTOCOLS = ("grpc", "http/protobuf", "http/json")
 Code = grpc.StatusCode
@@ -83,11 +83,6 @@ def limit_size(max_bytes):
     return lambda received: TOO_LARGE if len(received.request) > max_bytes else ACCEPT
 
 
-def spans_of(request):
-    parsed = FULL.parse(Signal.TRACES, request)
-    return [span for rs in parsed.resource_spans for ss in rs.scope_spans for span in ss.spans]
-
-
 @dataclass
 class Received:
     signal: Signal
@@ -98,7 +93,7 @@ class Received:
 
     @cached_property
     def spans(self):
-        return spans_of(self.request) if self.signal is Signal.TRACES else []
+        return spans_in(self.request) if self.signal is Signal.TRACES else []
 
     @property
     def is_probe(self):

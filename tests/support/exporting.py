@@ -11,7 +11,7 @@ from gapline.exporters.opening import open_exporter
 from gapline.exporters.resolve import resolve_destination
 from gapline.otlp.signals import Signal
 from gapline.settings.export import ExportSettings
-from tests.support.backend import spans_of
+from tests.support.traces import spans_in
 
 QUICK_RETRY = {"initial_interval": "2ms", "max_interval": "10ms"}
 
@@ -45,7 +45,7 @@ def number_of(span):
 
 
 def numbers_in(*requests):
-    return [number_of(span) for request in requests for span in spans_of(request)]
+    return [number_of(span) for span in spans_in(*requests)]
 
 
 @contextmanager

@@ -2,14 +2,13 @@
 
 import subprocess
 import urllib.request
-from collections import defaultdict
 
 from benchmarks.side_by_side.traffic import spans_of
-from gapline.otlp.files import Source, read_requests
 from gapline.otlp.json import to_json
 from gapline.otlp.signals import Signal
-from tests.support import backend
+from tests.support.promises import by_trace
 from tests.support.server import GAPLINE
+from tests.support.traces import count_events, requests_in_file, spans_in
 
 
 def post(address, requests):
@@ -30,17 +29,6 @@ def fact(span, key):
     return None
 
 
-def events_in(spans):
-    return sum(1 + len(span.events) for span in spans)
-
-
-def by_trace(spans):
-    traces = defaultdict(list)
-    for span in spans:
-        traces[span.trace_id].append(span)
-    return traces
-
-
 class Delivery:
     """The spans of one run at the back end. An exact copy, which a retry may cause, counts once."""
 
@@ -54,7 +42,7 @@ class Delivery:
         self.ordinals = [fact(span, "ordinal") for span in self.spans]
         self.instances = {fact(receipt, "instance") for receipt in self.receipts}
         omitted = sum(fact(receipt, "omitted_events") for receipt in self.receipts)
-        self.events_accounted = events_in(self.forwarded) + omitted
+        self.events_accounted = count_events(self.forwarded) + omitted
 
 
 class Ledger:
@@ -70,7 +58,7 @@ class Ledger:
             arrived = by_trace(back_end.spans())
             deliveries.update((trace, Delivery(arrived[trace])) for trace in self.sent)
             return all(
-                deliveries[trace].events_accounted == events_in(spans)
+                deliveries[trace].events_accounted == count_events(spans)
                 for trace, spans in self.sent.items()
             )
 
@@ -83,6 +71,5 @@ class Ledger:
         lines = (to_json(Signal.TRACES, request.SerializeToString()) for request in self._requests)
         source.write_bytes(b"\n".join(lines))
         subprocess.run([GAPLINE, "apply", source, "-o", output], check=True)
-        with Source(output) as budgeted:
-            spans = [s for each in read_requests(budgeted) for s in backend.spans_of(each.data)]
+        spans = spans_in(*requests_in_file(output))
         return {trace: Delivery(spans) for trace, spans in by_trace(spans).items()}

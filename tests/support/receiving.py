@@ -4,7 +4,6 @@ import asyncio
 import http.client
 import socket
 import threading
-import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
@@ -29,13 +28,6 @@ def _loop():
 
 def on_loop(coroutine):
     return asyncio.run_coroutine_threadsafe(coroutine, _loop())
-
-
-def eventually(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.01)
 
 
 def one_span(name="step"):

@@ -48,12 +48,10 @@ class Counters:
     """Totals since the start. An item is a span, a metric or a log record."""
 
     sent_requests: int = 0
-    sent_bytes: int = 0
     failed_items: int = 0
     partially_rejected_items: int = 0
     dropped_items: int = 0
     retries: int = 0
-    splits: int = 0
     errors: dict[Failure, int] = field(default_factory=lambda: dict.fromkeys(Failure, 0))
 
 
@@ -114,7 +112,6 @@ class Courier:
             if refusal.failure in (Failure.TOO_LARGE, Failure.NO_ANSWER):
                 self._learnt_limit = min(self._limit, max(len(piece) // 2, _SMALLEST_LEARNT_LIMIT))
                 self._learnt_at = time.monotonic()
-        self.counters.splits += 1
         return [item for half in halves for item in self._bisect(half)]
 
     def _offer(self, piece: bytes) -> ExportError | None:
@@ -177,7 +174,6 @@ class Courier:
             self.counters.errors[result.failure] += 1
             return result
         self.counters.sent_requests += 1
-        self.counters.sent_bytes += len(piece)
         if self._backoff:
             logger.info("The back end takes %s again", self._signal)
         self._recover()

@@ -105,6 +105,10 @@ class Metrics(Collector):
                 yield _counter(
                     f"exporter_dropped_{items}", "The back end takes none.", own.dropped_items
                 )
+        requests = {signal: own.sent_requests for signal, own in counters.items()}
+        yield _counter("exporter_sent_requests", "Accepted by the back end.", requests, "signal")
+        retries = {signal: own.retries for signal, own in counters.items()}
+        yield _counter("exporter_retries", "Waits before another attempt.", retries, "signal")
         errors = {(s, kind): n for s, own in counters.items() for kind, n in own.errors.items()}
         yield _counter("exporter_errors", "Attempts that failed.", errors, "signal kind")
 
