@@ -4,6 +4,7 @@ import sys
 from importlib.metadata import version
 
 import click
+import pytest
 from click.testing import CliRunner
 
 from gapline.cli.main import main
@@ -51,6 +52,34 @@ def test_check_config_exits_2_with_the_mistake_and_0_without(tmp_path):
 
     file.write_text("dry_run: true")
     assert CliRunner().invoke(main, ["check-config", str(file)]).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("export: {to: 'htp://127.0.0.1:9'}", "not a usable URL"),
+        ("export: {to: 'http://127.0.0.1:4317'}", "own listener"),
+        ("export: {to: 'https://127.0.0.1:9', tls: {ca_file: absent.pem}}", "absent.pem"),
+        ("receivers: {tls: {cert_file: absent.pem, key_file: absent.key}}", "absent.pem"),
+        ("receipts: '-'", "Name a file"),
+        ("receipts: out.jsonl\nexport: {to: ./out.jsonl}", "both receipts and traces"),
+    ],
+)
+def test_check_config_refuses_what_serve_would(tmp_path, text, cause):
+    file = tmp_path / "gapline.yaml"
+    file.write_text(text)
+    result = CliRunner().invoke(main, ["check-config", str(file)])
+    assert result.exit_code == 2
+    assert result.output.startswith(f"Error: {file}:")
+    assert cause in result.output
+
+
+@pytest.mark.parametrize("export", ["{format: events}", "{to: out.jsonl}"])
+def test_check_config_needs_no_destination_and_creates_none(tmp_path, monkeypatch, export):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "gapline.yaml").write_text(f"export: {export}")
+    assert CliRunner().invoke(main, ["check-config", "gapline.yaml"]).exit_code == 0
+    assert os.listdir() == ["gapline.yaml"]
 
 
 def test_only_flags_that_were_given_beat_the_file(tmp_path):

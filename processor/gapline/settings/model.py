@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from gapline.settings.budget import BudgetSettings, Rules, RunSettings
 from gapline.settings.conventions import Convention
@@ -29,3 +29,13 @@ class Settings(PolicySettings):
     spool: SpoolSettings = SpoolSettings()
     receipts: Path | None = None
     drain_timeout: Duration = 20
+
+    @field_validator("receipts")
+    @classmethod
+    def _is_a_file_of_its_own(cls, path: Path | None, info: ValidationInfo) -> Path | None:
+        if path == Path("-"):
+            raise ValueError("receipts do not go to standard output. Name a file")
+        to = info.data["export"].to if "export" in info.data else None
+        if path and to and path.absolute() == Path(to).absolute():
+            raise ValueError("one file cannot hold both receipts and traces. Name another file")
+        return path
