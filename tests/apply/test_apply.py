@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import pty
+import signal
 import subprocess
 import termios
 
@@ -10,7 +11,7 @@ import pytest
 from gapline.otlp.json import to_json
 from gapline.otlp.signals import Signal
 from tests.support.exporting import three_items
-from tests.support.server import GAPLINE, gapline
+from tests.support.server import GAPLINE, gapline, wait_until
 from tests.support.traces import receipts, request, requests_in_file, span, spans_in, steps
 
 RUN = request([*steps(2, 100), span(1)])
@@ -84,7 +85,34 @@ def test_a_wrong_input_leaves_an_earlier_output_alone(source, output, content):
 def test_an_input_is_never_overwritten(source, output):
     for flags in (["-o", source], ["-o", output, "--receipts", source]):
         assert gapline("apply", source, *flags).returncode == 2
+    with source.open() as redirected:
+        assert gapline("apply", "-", "-o", source, stdin=redirected).returncode == 2
     assert source.read_bytes() == LINE + b"\n"
+
+
+def test_a_wrong_receipts_path_leaves_an_earlier_output_alone(source, output, tmp_path):
+    output.write_text("earlier")
+    done = gapline("apply", source, "-o", output, "--receipts", tmp_path)
+    assert (done.returncode, output.read_text()) == (2, "earlier")
+
+
+def test_a_dash_never_becomes_a_folder(source, tmp_path):
+    done = gapline("apply", source, "-o", "-", "--format", "events", cwd=tmp_path)
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [source])
+
+
+def test_an_interrupted_run_says_that_its_output_is_incomplete(source, output):
+    with subprocess.Popen(
+        [GAPLINE, "apply", source, "-", "-o", output],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        # A suite that runs as a background job has SIGINT ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        wait_until(lambda: output.exists() and output.stat().st_size)
+        process.send_signal(signal.SIGINT)
+        assert b"lacks spans that no receipt covers" in process.communicate()[1]
+    assert process.returncode == 2
 
 
 def test_logs_pass_to_a_file_of_their_own(source, output, tmp_path):
@@ -113,3 +141,9 @@ def test_progress_shows_on_a_terminal_and_nowhere_else(source, output):
     assert b"%|" in os.read(screen, 4096)
     os.close(screen)
     os.close(terminal)
+
+
+def test_an_output_that_cannot_even_be_looked_up_gets_a_plain_error(source, tmp_path):
+    done = gapline("apply", source, "-o", tmp_path / ("x" * 300))
+    assert done.returncode == 2
+    assert done.stderr.startswith("Error: cannot write to")

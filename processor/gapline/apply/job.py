@@ -34,6 +34,7 @@ class Job:
         self._exporters: dict[Signal, Exporter] = {}
         self._receipts: BinaryIO | None = None
         self.summary = Summary()
+        closing.push(self._disown_if_interrupted)
 
     def take(self, request: Request) -> None:
         """Raises BadInputError, with nothing changed, if the request cannot be read."""
@@ -48,15 +49,21 @@ class Job:
     def finish(self) -> None:
         self._write_spans(self._budget.settle_all(_NOW))
 
+    def _disown_if_interrupted(self, _type: object, error: object, _traceback: object) -> None:
+        if isinstance(error, KeyboardInterrupt) and self._exporters:
+            raise GaplineError(
+                f"interrupted, so {self._output} lacks spans that no receipt covers. Do not use it"
+            ) from None
+
     def _write_spans(self, spans: list[Span]) -> None:
         receipts = receipts_among(spans)
         self.summary.count_departures(spans, receipts)
-        self._write(Signal.TRACES, render(spans))
-        if path := self._settings.receipts:
+        if path := self._settings.receipts:  # first, so that a wrong path costs no earlier output
             with _naming(path):
                 self._receipts = self._receipts or self._closing.enter_context(path.open("wb"))
                 self._receipts.writelines(receipt.json_line() for receipt in receipts)
                 self._receipts.flush()
+        self._write(Signal.TRACES, render(spans))
 
     def _write(self, signal: Signal, request: bytes) -> None:
         with _naming(self._path(signal)):

@@ -1,6 +1,7 @@
 """`gapline apply`."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,6 +41,8 @@ def command(settings: "Settings", files: Sequence[Path], output: Path) -> None:
     from gapline.apply.job import Job
     from gapline.otlp.files import BadRecord
 
+    if settings.export.format == "events" and str(output) == "-":
+        raise GaplineError("event logs need a folder, not standard output. Name one with -o")
     _refuse_overwriting(files, output, settings.receipts)
     used = bad = 0
     with contextlib.ExitStack() as closing:
@@ -87,6 +90,7 @@ def _refuse_overwriting(files: Sequence[Path], output: Path, receipts: Path | No
     outputs = [sibling_path(output, signal) for signal in Signal]
     if receipts is not None and receipts.resolve() in map(Path.resolve, outputs):
         raise GaplineError(f"{receipts} cannot hold both receipts and output. Name another file")
-    for written in filter(Path.is_file, [*outputs, receipts or output]):
-        if any(path.exists() and path.samefile(written) for path in files):
+    inputs = [os.fstat(0) if str(path) == "-" else path.stat() for path in files]
+    for written in filter(os.path.isfile, [*outputs, receipts or output]):
+        if any(os.path.samestat(written.stat(), status) for status in inputs):
             raise GaplineError(f"writing {written} would destroy that input. Name another output")
