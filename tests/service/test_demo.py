@@ -1,5 +1,9 @@
 import re
 
+import pytest
+from click.testing import CliRunner
+
+from gapline.cli.main import main
 from tests.support.backend import Backend
 from tests.support.server import gapline
 
@@ -17,8 +21,17 @@ def test_the_demo_adds_up_and_ends_with_an_answer_that_only_its_owner_confirms(t
     assert [path.name for path in tmp_path.iterdir()] == ["report.html"]
 
 
-def test_the_agent_alone_can_be_pointed_at_a_pipeline():
+@pytest.mark.parametrize("url", ["127.0.0.1:4318", "http://127.0.0.1:4317"])
+def test_a_url_that_cannot_be_otlp_over_http_is_refused_before_anything_is_sent(url, monkeypatch):
+    monkeypatch.delattr("gapline.demo.agent.run_agent")
+    result = CliRunner().invoke(main, ["demo", "--to", url])
+    assert result.exit_code == 2
+    assert "such as http://127.0.0.1:4318" in result.output
+
+
+@pytest.mark.parametrize("path", ["", "/v1/traces"])
+def test_the_agent_alone_can_be_pointed_at_a_pipeline(path):
     with Backend() as backend:
-        done = gapline("demo", "--to", backend.url)
+        done = gapline("demo", "--to", backend.url + path)
     assert f"Sent {len(backend.spans())} spans" in done.stdout
     assert backend.spans()[-1].name == b"invoke_agent fixer"
