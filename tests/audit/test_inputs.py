@@ -1,6 +1,8 @@
 import gzip
 import io
 import json
+import os
+from pathlib import Path
 
 import pytest
 import zstandard
@@ -117,6 +119,21 @@ def test_a_wrong_file_is_passed_over_in_a_folder_but_not_when_named(tmp_path):
     assert report["verdict"] == "sound"
     assert report["sources"][0]["unusable_because"].startswith("line 1: not valid JSON")
     assert audit(tmp_path, strict=True)["failed"] == ["sources"]
+
+
+def test_a_folder_that_cannot_be_listed_is_not_passed_over(tmp_path, monkeypatch):
+    write_spans(tmp_path / "trace.jsonl", [span(1)])
+    (tmp_path / "closed").mkdir()
+    scandir = os.scandir
+
+    def refusing(path):  # Permissions would not stop root.
+        if Path(path).name == "closed":
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    with pytest.raises(BadInputError, match="closed: Permission denied"):
+        audit(tmp_path)
 
 
 def test_a_trace_split_over_rotated_files_is_one_run_and_no_file_is_read_twice(tmp_path):

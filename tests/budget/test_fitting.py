@@ -151,6 +151,58 @@ def test_spans_are_omitted_only_when_cutting_is_not_enough():
     assert_accounted(sent, harness.left)
 
 
+def test_marks_and_stand_ins_count_towards_the_bytes():
+    harness = Harness(budget={"bytes": 64_000}, run={"attributes": ["id"]})
+    resource = {"id": "r" * 100, "padding": "p" * 500}
+    for each in [*(span(n, n + 200) for n in range(2, 150)), *steps(202, 148), span(1)]:
+        harness.send([each], resource=resource)
+    assert numbers(harness.finish())[-2:] == [349, 1]
+    assert sum(map(len, harness.requests)) <= 64_000
+
+
+def test_a_pause_does_not_turn_cuts_into_omissions():
+    harness, sent = Harness(budget={"bytes": 400_000}), heavy_run(120, 2000)
+    harness.send(sent[:70])
+    harness.wait(300)
+    harness.send(sent[70:])
+    assert numbers(harness.left) == numbers(sent)
+    assert sum(map(len, harness.requests)) <= 400_000
+
+
+def test_a_span_that_cannot_be_cut_costs_only_itself():
+    blob = span(500, 1)
+    blob.attributes.add(key=b"image").value.bytes_value = b"b" * 150_000
+    *steps_before, root = heavy_run(20, 2000)
+    left = Harness(budget={"bytes": 200_000}).send([*steps_before, blob, root])
+    assert numbers(left) == numbers([*steps_before, root])
+    assert attributes_of(left[-3])["text"] == "€" * 2000
+
+
+def test_a_root_too_heavy_with_events_leaves_without_them():
+    root = span(1, error=True, events=[("log", {"line": "l" * 240})] * 250 + ["exception"])
+    left = Harness(budget={"bytes": 100_000}).send([*heavy_run(20, 700)[:-1], root])
+    assert (left[-2].status.code, [event.name for event in left[-2].events]) == (2, [b"exception"])
+    assert (receipts(left)[0]["reason"], receipts(left)[0]["omittedEvents"]) == ("byte_limit", 250)
+
+
+@pytest.mark.parametrize("run", [{}, {"attributes": ["service.name"]}])
+def test_an_equal_second_stage_cuts_nothing_more(run):
+    first, second = (Harness(name, budget={"bytes": 64_000}, run=run) for name in "ab")
+    first.send(heavy_run(300, 500))
+    first.finish()
+    for sent in first.requests:
+        second.send_request(sent)
+    assert receipts(second.finish()) == receipts(first.left)
+    assert sum(map(len, second.requests)) <= 64_000
+
+
+def test_a_lower_override_met_midway_blames_no_ancestor_but_the_root():
+    harness = Harness(budget={"overrides": [{"scope": "small", "events": 100}]})
+    harness.send(steps(2, 400))
+    left = harness.send([*steps(500, 50), span(1)], scope="small")
+    assert receipts(left)[0]["ancestorsOverBudget"] == 1
+
+
 @pytest.mark.parametrize("run", [{}, {"attributes": ["task"]}])
 def test_an_equal_second_stage_omits_nothing_and_moves_the_ordinals(run):
     first, second = (

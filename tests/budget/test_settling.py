@@ -1,5 +1,8 @@
 """When a run settles, what it says meanwhile, and how memory stays bounded."""
 
+import pytest
+from msgspec import msgpack
+
 from tests.support.promises import assert_accounted, by_trace, total
 from tests.support.traces import (
     FRAGMENT,
@@ -88,16 +91,60 @@ def test_too_many_runs_evict_settled_ones_first_and_then_the_oldest_with_a_recei
     assert len(harness.budget.runs) == 2
 
 
-def test_held_bytes_stay_within_their_bound():
+@pytest.mark.parametrize(("spans", "evictions"), [(30, 6), (50, 0)])
+def test_held_bytes_stay_within_their_bound(spans, evictions):
+    """Runs within their budget settle early. Those over it hold less, and keep their reserve."""
     harness = Harness(budget=SMALL, run={"max_held_bytes": 20_000})
-    runs = [steps(2, 50, trace=n, attributes={"text": "x" * 500}) for n in range(1, 9)]
+    runs = [steps(2, spans, trace=n, attributes={"text": "x" * 500}) for n in range(1, 9)]
     for sent in runs:
         harness.send(sent)
         assert harness.budget.held_bytes <= 20_000
+    assert harness.budget.evictions == evictions
     left = by_trace(harness.finish())
-    assert triggers(harness.left).count("evicted") == 6
     for sent in runs:
         assert_accounted(sent, left[sent[0].trace_id])
+        assert numbers(left[sent[0].trace_id])[-1] == spans + 1
+
+
+def test_lasting_want_of_memory_does_not_use_up_the_renewals():
+    harness = Harness(budget=SMALL, run={"max_held_bytes": 25_000})
+    for number in range(2, 200):
+        harness.send([span(number, 1, trace=n, attributes={"t": "x" * 500}) for n in range(1, 9)])
+    assert all(numbers(run)[-1] == 199 for run in by_trace(harness.finish()).values())
+
+
+def test_a_server_that_sees_a_trace_as_many_top_spans_keeps_its_ending_with_one_receipt():
+    harness = Harness(budget=SMALL)
+    for number in range(1, 200):
+        harness.send([span(number, 900, flags=REMOTE, error=number == 150)])
+    assert triggers(harness.wait(300)) == ["idle"]
+    assert {150, 199} <= set(numbers(harness.left))
+    assert triggers(harness.send([*steps(300, 50, parent=900), span(900)])) == ["root"]
+
+
+def test_a_parent_id_of_zeros_is_no_parent():
+    root = span(1, parent_span_id=bytes(8))
+    assert triggers(Harness(budget=SMALL).send([*steps(2, 50), root])) == ["root"]
+
+
+def test_forgetting_a_named_runs_old_traces_does_not_settle_it():
+    harness = Harness(budget=SMALL, run={"attributes": ["id"], "max_link_bytes": 30_000})
+    for trace in range(1, 200):
+        harness.send([span(2, 1, trace=trace), span(1, trace=trace)], resource={"id": "session"})
+    assert harness.budget.evictions == 0
+    assert harness.finish()[-1].trace_id == (199).to_bytes(16)
+
+
+def test_long_names_ids_and_resources_are_cut_or_counted():
+    harness = Harness(budget=SMALL)
+    for number in range(2, 100):
+        odd = span(number, 1, name="n" * 50_000, span_id=number.to_bytes(8) * 5000)
+        harness.send([odd], resource={"note": f"{number}" * 5000})
+    (run,), (lineage,) = (
+        t.active.values() for t in (harness.budget.runs, harness.budget.lineages.table)
+    )
+    stored = len(msgpack.encode((run.tallies, lineage)))
+    assert stored < lineage.memory + 20_000 < 1_000_000
 
 
 def test_forgetting_links_settles_the_run_and_keeps_its_counts():

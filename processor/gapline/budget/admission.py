@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from gapline.budget import sizing
 from gapline.budget.ledger import Ledger
 from gapline.budget.lineage import Lineage
 from gapline.budget.receipt import Reason
@@ -22,7 +23,7 @@ def admit(ledger: Ledger, spans: Iterable[Span], lineage: Lineage) -> None:
         if type(span) is Bundle:
             # Even if each of its parents were awaited at once, each span would leave at once.
             free = first_come - run.used - len(awaited) - len(span.parents)
-            is_small = not byte_limits or run.sent_bytes + span.size <= byte_limits.whole
+            is_small = not byte_limits or sizing.has_room_at_once(ledger, span, byte_limits)
             if run.held_slots:
                 held += span.unpack()
                 run.held_slots += span.slots
@@ -35,8 +36,10 @@ def admit(ledger: Ledger, spans: Iterable[Span], lineage: Lineage) -> None:
             continue
         if span.dropped_events:
             run.upstream_dropped += span.dropped_events
-        if span.kind == RECEIPT:
-            span.slots, span.secured, span.events = 0, True, span.events.upper()
+        if span.marked_upstream:
+            run.is_downstream = True
+        if span.kind == RECEIPT:  # It takes the slot and the bytes set aside for receipts.
+            span.slots, span.size, span.secured, span.events = 0, 0, True, span.events.upper()
         elif (span.events or span.kind == FRAGMENT) and not _within_fragments(ledger, span):
             ledger.omit([span], Reason.EVENT_LIMIT)
             continue
@@ -75,8 +78,7 @@ def may_leave_now(ledger: Ledger, span: Span) -> bool:
     if span.slots or limits is None or span.kind == RECEIPT:
         return not span.slots
     ledger.apply_trims(span)
-    allowed = limits.ceiling - limits.ending if span.shortened else limits.whole
-    return ledger.run.sent_bytes + span.size <= allowed
+    return sizing.has_room_at_once(ledger, span, limits)
 
 
 def _within_fragments(ledger: Ledger, span: Span) -> bool:

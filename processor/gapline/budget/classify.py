@@ -46,7 +46,7 @@ class Classifier:
         self._span_rules = [(rule, kind) for rule, kind in ranked if rule.applies_to != "events"]
         self._event_rules = [(rule, kind) for rule, kind in ranked if rule.applies_to != "spans"]
         # A run that an earlier stage named stays one run.
-        self.run_keys = (*run_attributes, marks.RUN_ID)
+        self.run_keys = (marks.RUN_ID, *run_attributes)
         self.event_keys = _keys(self._event_rules)
         own_keys = (ERROR_TYPE, marks.STAGE, marks.STAND_IN, marks.ORDINAL)
         self.span_keys = tuple({*_keys(self._span_rules), *self.run_keys, *own_keys})

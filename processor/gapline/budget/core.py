@@ -74,6 +74,7 @@ class Budget:
                 continue
             if profile and not run.profile:
                 run.profile, ledger.limits = profile, limits
+                settling.recount_reserve(ledger)
             if run_id is not None and trace_id not in run.traces:
                 _enter_trace(ledger, trace_id)
             admission.admit(ledger, stretch, lineage)
@@ -84,6 +85,10 @@ class Budget:
         for ledger in self._open.values():
             if settling.top_has_arrived(ledger):
                 self._settle(ledger, Trigger.ROOT)
+            for top in ledger.tops:
+                lineage = self.lineages[top.trace_id]
+                is_over = ledger.run.resting or (ledger.name is not None and top.id in lineage.sent)
+                lineage.resting = is_over and not lineage.awaited_here
         return self._finish(now)
 
     def fail(self, spans: Iterable[Span], reason: Reason, now: float) -> list[Span]:
@@ -152,9 +157,6 @@ class Budget:
         if run.tallies:
             self._reporter.report(ledger, trigger)
         run.resting, run.report_at = True, 0
-        if trigger is Trigger.ROOT:
-            lineage = self.lineages[run.key]
-            lineage.resting = lineage.awaited.keys() <= lineage.remote
 
     def _ledger(self, key: bytes, trace_id: bytes = b"") -> Ledger:
         ledger = self._open.get(key)
@@ -174,18 +176,19 @@ class Budget:
                 self._unreported[key] = run
             elif self._unreported.pop(key, None):
                 self._failing.pop(key, None)
-            if used:
-                self.held_bytes += run.held_bytes - self._holding.pop(key, 0)
-                if run.held:
-                    self._holding[key] = run.held_bytes
+            self.held_bytes += run.held_bytes - self._holding.get(key, 0)
+            if used or not run.held:
+                self._holding.pop(key, None)
+            if run.held:
+                self._holding[key] = run.held_bytes
             self.runs.put(run, used=used)
         self._open.clear()
         self.lineages.put_back()
 
     def _finish(self, now: float) -> list[Span]:
         self._close(now)
-        while self.held_bytes > self._settings.max_held_bytes:
-            self._evict(next(iter(self._holding)), now)
+        if self.held_bytes > self._settings.max_held_bytes:
+            self._hold_less(now)
         while len(self.runs) > self._settings.max_runs:
             run = next(iter((self.runs.resting or self.runs.active).values()))
             if not run.resting or run.tallies:
@@ -193,13 +196,28 @@ class Budget:
             self.runs.remove(run)
         for lineage in self.lineages.excess():
             if owner := self.runs.get(lineage.run):
-                if not owner.resting:
+                # A named run goes on without a trace that it has left behind.
+                is_in_use = owner.name is None or any(s.trace_id == lineage.key for s in owner.held)
+                if is_in_use and not owner.resting:
                     self._evict(owner.key, now)
                 owner.unresolved += lineage.take_unresolved()
                 self.runs.put(owner, used=False)
             self.lineages.forget(lineage)
         out, self._out = self._out, []
         return out
+
+    def _hold_less(self, now: float) -> None:
+        """Settling a run spends its reserve, so first let the runs over budget hold less of it."""
+        most = self._settings.max_held_bytes
+        for key in list(self._holding):
+            run = self.runs.active[key]
+            if self.held_bytes <= most * 3 // 4:
+                break
+            if ending.can_squeeze(run, self._profiles.limits(run.profile)):
+                ending.fit(self._ledger(key), squeeze=True)
+                self._close(now, used=False)
+        while self.held_bytes > most:
+            self._evict(next(iter(self._holding)), now)
 
     def _evict(self, key: bytes, now: float) -> None:
         ledger = self._ledger(key)

@@ -8,19 +8,24 @@ forwarded if the trace needs it or it has priority, and omitted otherwise.
 from gapline.budget import sizing
 from gapline.budget.admission import may_leave_now
 from gapline.budget.ledger import Ledger
+from gapline.budget.limits import Limits
 from gapline.budget.receipt import Reason
+from gapline.budget.run import Run
 from gapline.budget.span import ERROR, FRAGMENT, KEEP, Span
 
 EVENTS_SPARED = 4
 
 
-def fit(ledger: Ledger) -> None:
-    """Bring the held spans within what is left, and let go of those that need not wait."""
+def fit(ledger: Ledger, *, squeeze: bool = False) -> None:
+    """Bring the held spans within what is left, and let go of those that need not wait.
+
+    With `squeeze`, only the newest third of the reserve stays held.
+    """
     run = ledger.run
     if _excess(ledger) > 0 and run.settled_early:
         _renew(ledger)
-    thin(ledger, _excess(ledger))
-    _push_out_oldest(ledger)
+    thin(ledger, _excess(ledger, squeeze))
+    _push_out_oldest(ledger, squeeze)
     for span in run.held:
         if span.events:
             ledger.apply_trims(span)
@@ -35,6 +40,13 @@ def fit(ledger: Ledger) -> None:
         run.held_bytes -= span.size
         released += 1
     del run.held[:released]
+
+
+def can_squeeze(run: Run, limits: Limits) -> bool:
+    """Only a run that is over its budget already, whose older held spans would go anyway."""
+    tally = run.tallies.get(Reason.EVENT_LIMIT)
+    is_over = run.renewals > 0 or (tally is not None and tally.has_lost_a_span)
+    return is_over and run.held_slots > limits.floor > 0
 
 
 def floor_left(ledger: Ledger) -> int:
@@ -62,8 +74,9 @@ def thin(ledger: Ledger, excess: int) -> None:
             run.held_slots -= ledger.trim(span, min(spare, run.held_slots - target))
 
 
-def _excess(ledger: Ledger) -> int:
-    return ledger.run.held_slots - max(ledger.room, floor_left(ledger))
+def _excess(ledger: Ledger, squeeze: bool = False) -> int:
+    room = min(ledger.room, ledger.limits.floor) if squeeze else ledger.room
+    return ledger.run.held_slots - max(room, floor_left(ledger))
 
 
 def _renew(ledger: Ledger) -> None:
@@ -93,10 +106,10 @@ def _drop_fragments(ledger: Ledger, target: int) -> None:
     ledger.omit(going, Reason.EVENT_LIMIT)
 
 
-def _push_out_oldest(ledger: Ledger) -> None:
+def _push_out_oldest(ledger: Ledger, squeeze: bool) -> None:
     """No fragment is left to refund here: they all gave way before any span did."""
     run, lineages = ledger.run, ledger.lineages
-    excess, pushed = _excess(ledger), 0
+    excess, pushed = _excess(ledger, squeeze), 0
     going: list[Span] = []
     for span in run.held:
         if excess <= 0:
@@ -111,7 +124,7 @@ def _push_out_oldest(ledger: Ledger) -> None:
             ledger.omit(going, Reason.EVENT_LIMIT)  # first, since its parent may be among them
             going = []
             _forward_if_able(ledger, span, needed)
-            excess = _excess(ledger)
+            excess = _excess(ledger, squeeze)
         else:
             going.append(span)
             excess -= span.slots
@@ -131,7 +144,7 @@ def _forward_if_able(ledger: Ledger, span: Span, needed: bool) -> None:
     events = min(wanted, share - (not needed))
     run.priority_used += events + (0 if needed else 1 + new_parent)
     ledger.trim(span, span.slots - (not span.secured) - events)
-    sizing.forward_out_of_turn(ledger, span, lineage)
+    sizing.forward_out_of_turn(ledger, span)
 
 
 def _priority_events(ledger: Ledger, span: Span) -> int:

@@ -73,8 +73,7 @@ class Ledger:
             self.out.append(span)
             if not self.link(span, lineage):
                 return
-            span = lineage.stand_in(span.parent)
-            span.run_id = self.name
+            span = self._stand_in(span.parent, lineage)
 
     def link(self, span: Span, lineage: Lineage) -> bool:
         """Note that a span has left. True if its parent needs a stand-in."""
@@ -86,7 +85,7 @@ class Ledger:
         if not lineage.note_parent(parent):
             return False
         if span.remote_parent:
-            lineage.remote |= {parent}
+            lineage.note_remote(parent)
         return parent in lineage.omitted
 
     def link_bundle(self, bundle: Bundle, lineage: Lineage) -> None:
@@ -96,9 +95,7 @@ class Ledger:
             lineage.note_parent(parent)
 
     def send_stand_in(self, span_id: bytes, lineage: Lineage) -> None:
-        stand_in = lineage.stand_in(span_id)
-        stand_in.run_id = self.name
-        self.forward(stand_in, lineage)
+        self.forward(self._stand_in(span_id, lineage), lineage)
 
     def omit(self, spans: Sequence[Span], reason: Reason) -> None:
         """Leave out spans with their events. One whose child has left gets a stand-in."""
@@ -135,12 +132,12 @@ class Ledger:
                 self.run.fragments -= going if kind == FRAGMENT else 0
         return before - span.slots
 
-    def apply_trims(self, span: Span) -> None:
+    def apply_trims(self, span: Span, reason: Reason = Reason.EVENT_LIMIT) -> None:
         """Take marked events out of the payload. This costs, so it waits until it must be done."""
         if TRIMMED_FRAGMENT not in span.events and TRIMMED_OTHER not in span.events:
             return
         detail = self.medium.trim(span)
-        self.tally(Reason.EVENT_LIMIT, span).add_trimmed_events(span, detail)
+        self.tally(reason, span).add_trimmed_events(span, detail)
         span.event_names = list(compress(span.event_names, staying(span)))
         span.events = span.events.replace(TRIMMED_FRAGMENT, "").replace(TRIMMED_OTHER, "")
 
@@ -165,6 +162,12 @@ class Ledger:
             counted = [span for span in spans if span.kind != STAND_IN]
             tally.add_spans(counted, self.medium.describe(counted))
         self._omitted.clear()
+
+    def _stand_in(self, span_id: bytes, lineage: Lineage) -> Span:
+        span = lineage.stand_in(span_id)
+        span.size += self.medium.origin_size(span.origin)
+        span.run_id = self.name
+        return span
 
     def _count_cuts(self, span: Span) -> None:
         tally = self.tally_on(Reason.BYTE_LIMIT, span)

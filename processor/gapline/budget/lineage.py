@@ -1,5 +1,6 @@
 """Who has left, who is awaited and who was omitted, trace by trace."""
 
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice, repeat
@@ -15,7 +16,8 @@ _BASE_BYTES = 600
 _ID_BYTES = 100
 _OMITTED_BYTES = 360
 _LONGEST_NAME = 256
-_STAND_IN_BYTES = 512
+_MOST_ORIGINS = 4096
+STAND_IN_BYTES = 80  # encoded, without its name and origin
 _STAND_IN = Made({marks.STAND_IN: True})
 
 _NONE: Any = MappingProxyType({})  # shared, since most traces never omit a span
@@ -26,15 +28,18 @@ class Lineage(Record):
 
     sent: dict[bytes, bool] = {}  # spans that have left, and whether a child has too
     awaited: dict[bytes, bool] = {}  # their parents that have not, and whether a receipt said so
-    remote: frozenset[bytes] = frozenset()  # awaited parents that another process owns
+    remote: dict[bytes, None] = _NONE  # awaited parents that another process owns
     omitted: dict[bytes, tuple[bytes, bytes, int, int, int]] = _NONE  # parent, name, times, origin
     origins: dict[Any, int] = _NONE  # numbered, so that a stored lineage holds each once
+    origin_bytes: int = 0
     run: bytes = b""  # the run that last used it
     memory: int = 0
 
     def note_sent(self, span_id: bytes) -> None:
         had_child = self.awaited.pop(span_id, None) is not None
         self.sent[span_id] = had_child or self.sent.get(span_id, False)
+        if had_child and span_id in self.remote:
+            del self.remote[span_id]
 
     def note_all_sent(self, span_ids: list[bytes]) -> None:
         deque(map(self.sent.setdefault, span_ids, repeat(False)), maxlen=0)
@@ -51,6 +56,16 @@ class Lineage(Record):
             return True
         return False
 
+    def note_remote(self, parent: bytes) -> None:
+        if self.remote is _NONE:
+            self.remote = {}
+        self.remote[parent] = None
+
+    @property
+    def awaited_here(self) -> int:
+        """How many of the awaited parents are not remote."""
+        return len(self.awaited) - len(self.remote)
+
     def remember(self, spans: list[Span]) -> list[bytes]:
         """Keep what a stand-in for each would need. Gives the ids of those that are awaited."""
         if self.omitted is _NONE:
@@ -62,6 +77,7 @@ class Lineage(Record):
                 name = name[:_LONGEST_NAME].decode(errors="ignore").encode()
             if span.origin not in origins:
                 origins[span.origin] = len(origins)
+                self.origin_bytes += sys.getsizeof(span.origin)
             omitted[span.id] = (span.parent, name, span.start, span.end, origins[span.origin])
         return [span.id for span in spans if span.id in self.awaited]
 
@@ -77,7 +93,7 @@ class Lineage(Record):
             start,
             end,
             origin,
-            _STAND_IN_BYTES,
+            STAND_IN_BYTES + len(name),
             STAND_IN,
         )
 
@@ -88,20 +104,19 @@ class Lineage(Record):
         return len(unreported)
 
     def forget_omitted_beyond(self, most: int) -> None:
-        # A dict finds its first key slowly after many removals, so forget a tenth at a time.
-        excess = len(self.omitted) - most + most // 10
-        for span_id in list(islice(self.omitted, excess)):
-            del self.omitted[span_id]
-        if len(self.origins) > most:
-            self.omitted.clear()
-            self.origins.clear()
+        if len(self.origins) > _MOST_ORIGINS:
+            self.omitted, self.origins, self.origin_bytes = _NONE, _NONE, 0
+        elif len(self.omitted) > most:
+            # A dict finds its first key slowly after many removals, so forget a tenth at a time.
+            for span_id in list(islice(self.omitted, len(self.omitted) - most + most // 10)):
+                del self.omitted[span_id]
 
 
 class Lineages(dict[bytes, Lineage]):
     """The lineages in use by the current call, by trace id, in front of all that are kept.
 
-    A lineage rests once its trace's top span has settled it. Resting ones get a quarter of the
-    memory, so that a stream of finished traces does not crowd out those still running.
+    A lineage rests once its trace's top span has come and no parent is awaited. Resting ones get
+    a quarter of the memory, so that finished traces do not crowd out those still running.
     """
 
     def __init__(self, max_bytes: int, max_omitted: int, stored: Iterable[Lineage] | None) -> None:
@@ -121,12 +136,13 @@ class Lineages(dict[bytes, Lineage]):
 
     def put_back(self) -> None:
         for lineage in self.values():
-            if max(len(lineage.omitted), len(lineage.origins)) > self._max_omitted:
+            if lineage.origins:
                 lineage.forget_omitted_beyond(self._max_omitted)
             lineage.memory = (
                 _BASE_BYTES
-                + _ID_BYTES * (len(lineage.sent) + len(lineage.awaited))
-                + _OMITTED_BYTES * (len(lineage.omitted) + len(lineage.origins))
+                + _ID_BYTES * (len(lineage.sent) + len(lineage.awaited) + len(lineage.remote))
+                + _OMITTED_BYTES * len(lineage.omitted)
+                + lineage.origin_bytes
             )
             self._count(lineage, lineage.memory)
             self.table.put(lineage)

@@ -21,6 +21,8 @@ class Run(Record):
     used: int = 0  # slots spent, less those granted by renewals and to ancestors
     fragments: int = 0  # forwarded or held
     sent_bytes: int = 0
+    settled_bytes: int = 0  # spent when it last settled
+    is_downstream: bool = False  # an earlier stage has budgeted it
     excused: int = 0  # ancestors already reported for passing the fragment limit
 
     held: list[Span] = []
@@ -30,6 +32,8 @@ class Run(Record):
     floor_used: int = 0
     settled_early: bool = False
     renewals: int = 0
+    had_top: bool = False
+    had_root: bool = False
 
     tallies: dict[Reason, Tally] = {}
     upstream_dropped: int = 0

@@ -9,15 +9,30 @@ _Link = tuple[bytes, bytes]  # trace id, span id
 
 
 def top_has_arrived(ledger: Ledger) -> bool:
-    """A root ends a trace's run. So does a remote parent's child, if nobody else is awaited."""
+    """A root ends a trace's run. So does a remote parent's child, if nobody else is awaited.
+
+    A server sees one trace as many top spans. If each could settle a run that is at its reserve,
+    nothing would be held for the ending, and every omitted span would get a receipt of its own.
+    """
+    run = ledger.run
     if not ledger.tops or ledger.name is not None:
         return False
-    if any(not span.parent for span in ledger.tops):
-        return True
+    is_root = any(not span.parent for span in ledger.tops)
+    if (run.had_root if is_root else run.had_top) and (run.held or run.tallies):
+        return False
+    if not is_root and _awaits_others(ledger):
+        return False
+    run.had_top, run.had_root = True, run.had_root or is_root
+    return True
+
+
+def _awaits_others(ledger: Ledger) -> bool:
     lineage, held = ledger.lineages[ledger.run.key], ledger.run.held
-    missing = {*lineage.awaited, *(span.parent for span in held if not span.remote_parent)}
-    missing -= {*lineage.remote, *(span.id for span in held), *(s.parent for s in ledger.tops)}
-    return all(parent in lineage.sent or parent in lineage.omitted for parent in missing)
+    here = {span.id for span in held}
+    if lineage.awaited_here > sum(i in lineage.awaited and i not in lineage.remote for i in here):
+        return True
+    parents = {span.parent for span in held if span.parent and not span.remote_parent} - here
+    return any(p not in lineage.sent and p not in lineage.omitted for p in parents)
 
 
 def release(ledger: Ledger, *, early: bool) -> None:
@@ -31,10 +46,19 @@ def release(ledger: Ledger, *, early: bool) -> None:
             ledger.forward(span, ledger.lineages[span.trace_id])
         run.held.clear()
         run.held_slots = run.held_bytes = 0
+    if limits.bytes:
+        sizing.note_settled(ledger)
+    recount_reserve(ledger)
+
+
+def recount_reserve(ledger: Ledger) -> None:
+    """Keep the shares of the reserve within what is really left of it."""
+    run, limits = ledger.run, ledger.limits
     if ledger.room >= limits.reserve:
         run.priority_used = run.floor_used = 0
     else:
         run.priority_used = max(run.priority_used, limits.priority - ledger.room)
+        run.floor_used = max(run.floor_used, limits.floor - ledger.room)
 
 
 def _make_room_for_stand_ins(ledger: Ledger) -> None:

@@ -123,3 +123,6 @@ class Medium(Protocol):
 
     def own_origin(self, origin: Any) -> Any:
         """The same resource with gapline's scope, for a receipt."""
+
+    def origin_size(self, origin: Any) -> int:
+        """The encoded bytes of a resource and scope."""

@@ -89,7 +89,8 @@ class Tally(msgspec.Struct, gc=False, omit_defaults=True):
     def _add_names(self, names: Sequence[bytes]) -> None:
         is_stream = names and names[0] == names[-1] and names.count(names[0]) == len(names)
         for name, count in ({names[0]: len(names)} if is_stream else Counter(names)).items():
-            self.names[name] = self.names.get(name, 0) + count
+            start = name[: LONGEST_LISTED * 4]  # in bytes
+            self.names[start] = self.names.get(start, 0) + count
         if len(self.names) > NAMES_COUNTED:
             self.names = dict(Counter(self.names).most_common(NAMES_COUNTED // 2))
 

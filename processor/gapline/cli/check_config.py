@@ -33,5 +33,4 @@ def _check_connections(settings: Settings) -> None:
         tls_context(receivers.tls)
     if settings.export.to is not None:  # otherwise a flag or a variable may yet name it
         destination = resolve_destination(settings.export, Signal.TRACES, os.environ)
-        listeners = filter(None, (receivers.grpc, receivers.http, receivers.admin))
-        refuse_own_listener(destination, [(at.host, at.port) for at in listeners])
+        refuse_own_listener(destination, receivers.listeners)

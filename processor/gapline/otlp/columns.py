@@ -14,10 +14,14 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from gapline.otlp import origins
+from gapline.otlp.attributes import mentions
 from gapline.otlp.schema import define
 
 _STATUS_ERROR = 2
 _REMOTE_PARENT = 0x200
+_ID_BYTES = 8
+_NO_ID = bytes(_ID_BYTES)
+_LONGEST_ID = 64  # of an invalid id, the budget remembers no more than this
 _SCALARS = {
     "trace_id": (1, "bytes"),
     "id": (2, "bytes"),
@@ -54,15 +58,22 @@ class Columns:
             self.wires += wires
         self._merged = _VIEWS["Merged"].FromString(_SEPARATOR.join(self.wires))
         self._read: dict[str, list[Any]] = {}
-        self.parents = b"".join(self._merged.parent[:]).split(_NO_PARENT) if self.wires else []
+        joined = b"".join(self._merged.parent[:])
+        self.parents = joined.split(_NO_PARENT) if self.wires else []
         if len(self.parents) != len(self.wires):
             raise DecodeError("a span ends in the middle of a field")
+        if mentions(joined, [_NO_ID]) or len(joined) > (len(_NO_PARENT) + _ID_BYTES) * len(
+            self.wires
+        ):
+            self.parents = [b"" if p == _NO_ID else p[:_LONGEST_ID] for p in self.parents]
 
     def __getitem__(self, name: str) -> list[Any]:
         if name not in self._read:
             values = getattr(self._merged, name)[:]
             if len(values) != len(self.wires):  # some spans lack it, so only the rows will do
                 values = list(map(attrgetter(name), self._rows))
+            if name == "id" and len(b"".join(values)) > _ID_BYTES * len(values):
+                values = [value[:_LONGEST_ID] for value in values]
             self._read[name] = values
         return self._read[name]
 

@@ -74,6 +74,9 @@ class WireMedium:
                 view.status.message = cut_value(span, view.status.message, longest)
             _replace_payload(span, view)
 
+    def origin_size(self, origin: bytes) -> int:
+        return len(origin)
+
     def own_origin(self, origin: bytes) -> bytes:
         return origins.with_own_scope(origin)
 

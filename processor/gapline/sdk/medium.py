@@ -67,6 +67,9 @@ class SdkMedium:
         )
         span.size = self._reader.measure(span, span.events.lower())
 
+    def origin_size(self, origin: Origin) -> int:
+        return origin.size
+
     def own_origin(self, origin: Origin) -> Origin:
         return Origin(origin.resource, _OWN_SCOPE)
 

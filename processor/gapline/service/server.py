@@ -28,9 +28,8 @@ _DRAIN_POLL_SECONDS = 0.02
 def serve(settings: Settings) -> bool:
     """Run until told to stop. False if a fault stopped it instead."""
     destinations = {s: resolve_destination(settings.export, s, os.environ) for s in Signal}
-    listeners = (settings.receivers.grpc, settings.receivers.http, settings.receivers.admin)
     for destination in destinations.values():
-        refuse_own_listener(destination, [(at.host, at.port) for at in listeners if at])
+        refuse_own_listener(destination, settings.receivers.listeners)
     with contextlib.closing(Pipeline(settings)) as pipeline:
         return uvloop.run(_Service(settings, pipeline, destinations).run())
 

@@ -61,6 +61,10 @@ class ReceiverSettings(Section):
     read_timeout: Duration = 30
     idle_timeout: Duration = 120
 
+    @property
+    def listeners(self) -> list[tuple[str, int]]:
+        return [(at.host, at.port) for at in (self.grpc, self.http, self.admin) if at]
+
     @field_validator("token")
     @classmethod
     def _fits_in_a_header(cls, token: SecretStr | None) -> SecretStr | None:

@@ -10,6 +10,7 @@ from gapline.audit.readers.jaeger_query import JaegerQuery, read_query
 from gapline.audit.readers.records import RecordReader
 from gapline.audit.readers.runs import Runs
 from gapline.audit.store import Store
+from gapline.errors import BadInputError
 from gapline.otlp import files
 
 PathLike = str | os.PathLike[str]
@@ -42,8 +43,11 @@ def _files(paths: Iterable[PathLike]) -> Iterator[tuple[PathLike, bool]]:
 
 
 def _in_folder(folder: Path) -> list[PathLike]:
-    return [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file() and not any(p.startswith(".") for p in path.relative_to(folder).parts)
-    ]
+    def refuse(error: OSError) -> None:
+        raise BadInputError(f"cannot read the folder {error.filename}: {error.strerror}")
+
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return [path for path in sorted(found) if path.is_file()]
