@@ -198,7 +198,7 @@ class Budget:
             if owner := self.runs.get(lineage.run):
                 # A named run goes on without a trace that it has left behind.
                 is_in_use = owner.name is None or any(s.trace_id == lineage.key for s in owner.held)
-                if is_in_use and not owner.resting:
+                if (is_in_use or not owner.anchor) and not owner.resting:
                     self._evict(owner.key, now)
                 owner.unresolved += lineage.take_unresolved()
                 self.runs.put(owner, used=False)

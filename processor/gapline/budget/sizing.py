@@ -31,8 +31,11 @@ def fit(ledger: Ledger, *, leave_room: bool = False) -> None:
     if limits is None or not run.held:
         return
     ending, ceiling = _ending(ledger, limits), limits.ceiling
-    newest, waiting = run.held[-1], sum(map(ledger.is_awaited, run.held))
-    marks = _mark_bytes(ledger)
+    newest, marks = run.held[-1], _mark_bytes(ledger)
+    at_most = _spent(ledger, newest, 0) + run.held_bytes + marks * len(run.held)
+    if at_most <= ceiling and not leave_room:
+        return
+    waiting = sum(map(ledger.is_awaited, run.held))
     if leave_room and not run.is_downstream:
         ceiling -= min(ending, max(0, ceiling - _spent(ledger, newest, waiting)) // 2)
 
