@@ -8,6 +8,7 @@ from tests.support.traces import (
     FRAGMENT,
     REMOTE,
     Harness,
+    in_batches,
     is_stand_in,
     numbers,
     ordinals,
@@ -113,11 +114,14 @@ def test_lasting_want_of_memory_does_not_use_up_the_renewals():
     assert all(numbers(run)[-1] == 199 for run in by_trace(harness.finish()).values())
 
 
-def test_a_server_that_sees_a_trace_as_many_top_spans_keeps_its_ending_with_one_receipt():
+@pytest.mark.parametrize("batch", [1, 40])
+def test_a_server_that_sees_a_trace_as_many_top_spans_keeps_its_ending(batch):
     harness = Harness(budget=SMALL)
-    for number in range(1, 200):
-        harness.send([span(number, 900, flags=REMOTE, error=number == 150)])
+    sent = [span(number, 900, flags=REMOTE, error=number == 150) for number in range(1, 200)]
+    for part in in_batches(sent, batch):
+        harness.send(part)
     assert triggers(harness.wait(300)) == ["idle"]
+    assert len(receipts(harness.left)) <= 2
     assert {150, 199} <= set(numbers(harness.left))
     assert triggers(harness.send([*steps(300, 50, parent=900), span(900)])) == ["root"]
 

@@ -32,8 +32,8 @@ class Run(Record):
     floor_used: int = 0
     settled_early: bool = False
     renewals: int = 0
-    had_top: bool = False
-    had_root: bool = False
+    ended_by_top: bool = False  # at a time when it held spans or had losses to report
+    ended_by_root: bool = False
 
     tallies: dict[Reason, Tally] = {}
     upstream_dropped: int = 0

@@ -18,12 +18,13 @@ def top_has_arrived(ledger: Ledger) -> bool:
     if not ledger.tops or ledger.name is not None:
         return False
     is_root = any(not span.parent for span in ledger.tops)
-    if (run.had_root if is_root else run.had_top) and (run.held or run.tallies):
-        return False
     if not is_root and _awaits_others(ledger):
         return False
-    run.had_top, run.had_root = True, run.had_root or is_root
-    return True
+    if not run.held and not run.tallies:
+        return True
+    is_first = not (run.ended_by_root if is_root else run.ended_by_top)
+    run.ended_by_top, run.ended_by_root = True, run.ended_by_root or is_root
+    return is_first
 
 
 def _awaits_others(ledger: Ledger) -> bool:
@@ -37,7 +38,8 @@ def _awaits_others(ledger: Ledger) -> bool:
 
 def release(ledger: Ledger, *, early: bool) -> None:
     run, limits = ledger.run, ledger.limits
-    run.settled_early = early
+    # A remote parent's child is only probably the end, so a run that goes on is renewed too.
+    run.settled_early = early or all(top.parent for top in ledger.tops)
     if run.held:
         _make_room_for_stand_ins(ledger)
         sizing.fit(ledger, leave_room=early)
