@@ -20,7 +20,7 @@ import atheris
 with atheris.instrument_imports(include=["gapline"]):
     from gapline.budget.core import Budget
     from gapline.budget.receipt import Reason
-    from gapline.budget.span import STAND_IN, Made
+    from gapline.budget.span import STAND_IN, Made, receipts_among
     from gapline.conventions.table import ConventionTable
     from gapline.errors import BadInputError
     from gapline.otlp.render import render
@@ -29,7 +29,6 @@ with atheris.instrument_imports(include=["gapline"]):
     from gapline.otlp.views import SpanReader
     from gapline.otlp.wire import FIRST_FIELD, SECOND_FIELD, framed
     from gapline.service import pipeline
-    from gapline.service.wire_budget import receipts_among
     from gapline.settings.model import PolicySettings
 
 import msgspec

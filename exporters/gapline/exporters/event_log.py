@@ -18,9 +18,10 @@ from gapline.budget.receipt import receipt_fields
 from gapline.conventions.places import first_text
 from gapline.conventions.table import ConventionTable
 from gapline.errors import SettingsError
+from gapline.otlp.attributes import text
 from gapline.otlp.messages import SHALLOW
 from gapline.otlp.signals import Signal
-from gapline.otlp.values import PARENT_IS_REMOTE, hex_id, plain_attributes, text
+from gapline.otlp.values import PARENT_IS_REMOTE, hex_id, plain_attributes
 from gapline.settings.conventions import Convention
 
 _Fields = dict[str, Any]

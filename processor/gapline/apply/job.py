@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gapline.apply.summary import Summary
-from gapline.budget.span import Span
+from gapline.budget.span import Span, receipts_among
 from gapline.errors import GaplineError
 from gapline.exporters.base import Exporter
 from gapline.exporters.file import FileExporter
@@ -17,7 +17,7 @@ from gapline.otlp.render import render
 from gapline.otlp.signals import Signal
 from gapline.otlp.split import cut
 from gapline.otlp.views import SpanReader
-from gapline.service.wire_budget import receipts_among, wire_budget
+from gapline.service.wire_budget import wire_budget
 from gapline.settings.model import Settings
 
 # A file has no arrival times. The clock stands still, so no run goes idle.

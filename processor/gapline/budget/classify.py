@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from gapline import marks
 from gapline.budget.span import ERROR, FRAGMENT, KEEP, MESSAGE, OTHER, RECEIPT, STAND_IN, Span
 from gapline.settings.budget import Rule, Rules
+from gapline.settings.conventions import as_text
 
 Attributes = Mapping[str, object]
 
@@ -126,8 +127,4 @@ def _has_value(attributes: Attributes, key: str, wanted: str | int | None) -> bo
     if key not in attributes:
         return False
     value = attributes[key]
-    return wanted is None or fnmatchcase(_as_text(value), _as_text(wanted))
-
-
-def _as_text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return wanted is None or fnmatchcase(as_text(value), as_text(wanted))

@@ -91,6 +91,11 @@ class Made:
     receipt: Receipt | None = None
 
 
+def receipts_among(spans: Iterable[Span]) -> list[Receipt]:
+    made = [span.payload for span in spans if type(span.payload) is Made]
+    return [payload.receipt for payload in made if payload.receipt]
+
+
 @dataclass(slots=True)
 class Detail:
     """What a receipt says of omitted events that only their content can tell."""

@@ -8,9 +8,10 @@ from gapline import marks
 from gapline.budget.span import BUNDLE, RECEIPT, Made, Span
 from gapline.otlp import origins
 from gapline.otlp.attributes import encode_attributes
+from gapline.otlp.memo import Memo
 from gapline.otlp.schema import define
 from gapline.otlp.surgery import without_upstream_marks
-from gapline.otlp.wire import FIRST_FIELD, SECOND_FIELD, Memo, varint
+from gapline.otlp.wire import FIRST_FIELD, SECOND_FIELD, VARINT
 
 _KIND_INTERNAL = 1
 _MadeSpan = define(
@@ -25,7 +26,7 @@ _MadeSpan = define(
     }
 )["Span"]
 
-_headers: Memo[int, bytes] = Memo(lambda size: SECOND_FIELD + varint(size), 4096)
+_headers: Memo[int, bytes] = Memo(lambda size: SECOND_FIELD + VARINT[size], 4096)
 _ordinals: Memo[int, bytes] = Memo(
     lambda ordinal: encode_attributes({marks.ORDINAL: ordinal}) if ordinal else b"", 16384
 )
@@ -47,7 +48,7 @@ def render(spans: Iterable[Span]) -> bytes:
         request += (_headers[size], scope)
         request += pieces
         resource_size += len(_headers[size]) + size
-        request[header_at] = FIRST_FIELD + varint(resource_size)
+        request[header_at] = FIRST_FIELD + VARINT[resource_size]
     return b"".join(request)
 
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from gapline.otlp.json.fields import MAX_NESTING, Memo
+from gapline.otlp.attributes import text
+from gapline.otlp.json.fields import MAX_NESTING
+from gapline.otlp.memo import short_memo
 from gapline.otlp.messages import SHALLOW
 
 PARENT_IS_REMOTE = 0x200  # among a span's flags
@@ -14,10 +16,6 @@ PARENT_IS_REMOTE = 0x200  # among a span's flags
 _parse_pair = SHALLOW["common.v1.KeyValue"].FromString
 _parse_value = SHALLOW["common.v1.AnyValue"].FromString
 _NOT_FINITE = {math.inf: "Infinity", -math.inf: "-Infinity"}
-
-
-def text(value: bytes) -> str:
-    return value.decode("utf-8", "replace")
 
 
 def hex_id(value: bytes) -> str | None:
@@ -57,4 +55,4 @@ def _pair(wire: bytes, depth: int = 0) -> tuple[str, Any]:
     return text(pair.key), plain_value(pair.value, depth)
 
 
-_recall = Memo(_pair, size_of_key=len).__getitem__
+_recall = short_memo(_pair, size_of_key=len).__getitem__

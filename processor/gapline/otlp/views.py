@@ -24,7 +24,7 @@ from gapline.otlp.attributes import (
     text,
 )
 from gapline.otlp.columns import Columns
-from gapline.otlp.wire import Memo
+from gapline.otlp.memo import Memo
 from gapline.settings.model import PolicySettings
 
 SMALLEST_BUNDLE = 3

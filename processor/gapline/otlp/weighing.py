@@ -18,8 +18,8 @@ from gapline.otlp.attributes import (
     scalars,
     text,
 )
+from gapline.otlp.memo import Memo
 from gapline.otlp.schema import define
-from gapline.otlp.wire import Memo
 
 _VIEWS = define(
     Packed={"spans": (2, "repeated bytes")},

@@ -1,38 +1,26 @@
-"""The little of protobuf's framing that it takes to join messages without parsing them."""
-
-from collections.abc import Callable
-from typing import Generic, TypeVar
-
-K = TypeVar("K")
-V = TypeVar("V")
+"""The little of protobuf's framing that it takes to write messages without parsing them."""
 
 FIRST_FIELD, SECOND_FIELD = b"\x0a", b"\x12"  # the tags of length-delimited fields 1 and 2
-_LONGEST_KEY = 16_384
 
 
-def varint(number: int) -> bytes:
-    encoded = bytearray()
-    while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    encoded.append(number)
-    return bytes(encoded)
+class _Varints(dict[int, bytes]):
+    """`VARINT[n]` is the encoding of n. The small ones, most lengths among them, are ready made."""
+
+    def __missing__(self, number: int) -> bytes:
+        encoded = b""
+        while number >= _READY_MADE:
+            encoded += _CONTINUED[number & 0x7F]
+            number >>= 7
+        return encoded + self[number]
+
+
+_READY_MADE = 4096
+_CONTINUED = [bytes([low | 0x80]) for low in range(0x80)]
+VARINT = _Varints(
+    (number, bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80, number >> 7]))
+    for number in range(_READY_MADE)
+)
 
 
 def framed(tag: bytes, content: bytes) -> bytes:
-    return tag + varint(len(content)) + content
-
-
-class Memo(dict[K, V], Generic[K, V]):
-    """A bounded cache whose hits cost one dict look-up, with no call."""
-
-    def __init__(self, compute: Callable[[K], V], most: int) -> None:
-        self._compute, self._most = compute, most
-
-    def __missing__(self, key: K) -> V:
-        if len(self) >= self._most:
-            self.clear()
-        value = self._compute(key)
-        if not isinstance(key, bytes) or len(key) <= _LONGEST_KEY:
-            self[key] = value
-        return value
+    return tag + VARINT[len(content)] + content

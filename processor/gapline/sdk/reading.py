@@ -15,7 +15,7 @@ from gapline.budget.classify import Classifier, promote
 from gapline.budget.limits import Profiles
 from gapline.budget.span import Span
 from gapline.conventions.table import ConventionTable
-from gapline.otlp.wire import Memo
+from gapline.otlp.memo import Memo
 from gapline.sdk.copies import HashedResource, SpanCopy
 from gapline.sdk.sizes import Attributes, encoded_size, memory_size, origin_size
 from gapline.settings.model import PolicySettings

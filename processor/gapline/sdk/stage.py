@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from gapline.budget.core import Budget
 from gapline.budget.receipt import Reason, Receipt
-from gapline.budget.span import RECEIPT, Made, Span
+from gapline.budget.span import Span, receipts_among
 from gapline.instance import new_instance_name
 from gapline.sdk.medium import SdkMedium
 from gapline.sdk.outbox import MOST_SET_ASIDE, Outbox
@@ -89,8 +89,7 @@ class Stage:
             held = [span for run in self._budget.runs.active.values() for span in run.held]
             leaving = list({id(span): span for span in (*held, *arriving)}.values())
             self._budget = self._new_budget()
-        made = [span.payload for span in leaving if span.kind == RECEIPT]
-        self.receipts += [each.receipt for each in made if type(each) is Made and each.receipt]
+        self.receipts += receipts_among(leaving)
         if not self._settings.dry_run:
             self.outbox.put(leaving)
 

@@ -14,14 +14,14 @@ import msgspec
 from gapline.budget.lineage import Lineage
 from gapline.budget.receipt import Reason, Receipt
 from gapline.budget.run import Run
-from gapline.budget.span import Span, count_spans
+from gapline.budget.span import Span, count_spans, receipts_among
 from gapline.errors import BadInputError
 from gapline.otlp.messages import SHALLOW
 from gapline.otlp.render import render
 from gapline.otlp.signals import Signal
 from gapline.otlp.split import count_items, cut
 from gapline.otlp.views import SpanReader
-from gapline.service.wire_budget import receipts_among, wire_budget
+from gapline.service.wire_budget import wire_budget
 from gapline.settings.model import PolicySettings
 from gapline.spool.journal import Entry, Kind
 from gapline.spool.outbox import Lane, Position

@@ -1,11 +1,8 @@
 """The budget over wire bytes, as `serve` and `apply` both use it."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from gapline.budget.core import Budget
-from gapline.budget.receipt import Receipt
-from gapline.budget.span import Made, Span
 from gapline.conventions.table import ConventionTable
 from gapline.otlp.surgery import WireMedium
 from gapline.settings.model import PolicySettings
@@ -15,8 +12,3 @@ def wire_budget(policy: PolicySettings, default_instance: str, **recovery: Any) 
     medium = WireMedium(ConventionTable(policy.conventions))
     instance = policy.instance or default_instance
     return Budget(policy.budget, policy.run, medium, instance=instance, **recovery)
-
-
-def receipts_among(spans: Iterable[Span]) -> list[Receipt]:
-    made = [span.payload for span in spans if type(span.payload) is Made]
-    return [payload.receipt for payload in made if payload.receipt]

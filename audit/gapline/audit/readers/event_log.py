@@ -15,8 +15,8 @@ from gapline.audit.readers.marked import with_whole_counts
 from gapline.audit.readers.runs import ReceiptLine, Runs
 from gapline.errors import BadInputError
 from gapline.otlp.files import Record
-from gapline.otlp.json.fields import Memo
 from gapline.otlp.json.syntax import parse_leniently
+from gapline.otlp.memo import short_memo
 
 REQUIRED = ("span_id", "event")
 _IDS = ("span_id", "parent_span_id", "trace_id", "run_id", "runId", "call_id", "tool_call_id")
@@ -45,7 +45,7 @@ def _kind(event: str) -> str:
     return plain if plain in ("span_start", "span_end", "tool_call", "tool_result") else event
 
 
-_kinds = Memo(_kind, size_of_key=len)
+_kinds = short_memo(_kind, size_of_key=len)
 
 
 def _decode_leniently(data: bytes) -> Line:

@@ -12,10 +12,11 @@ from gapline.audit.readers.marked import read_marks, run_id_of
 from gapline.audit.readers.runs import Runs
 from gapline.audit.store import Store
 from gapline.errors import BadInputError
+from gapline.otlp.attributes import text
 from gapline.otlp.json import to_json
 from gapline.otlp.messages import SHALLOW, Messages
 from gapline.otlp.signals import Signal
-from gapline.otlp.values import PARENT_IS_REMOTE, hex_id, plain_attributes, plain_value, text
+from gapline.otlp.values import PARENT_IS_REMOTE, hex_id, plain_attributes, plain_value
 
 _ENVELOPES = Messages(
     opaque=["trace.v1.Span", "logs.v1.LogRecord", "common.v1.KeyValue", "common.v1.AnyValue"]

@@ -11,8 +11,10 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import asdict
 
-from gapline.otlp.json.fields import Memo, fields_by_key
-from gapline.otlp.json.scalars import LENGTH_DELIMITED, VARINT, Encoder, scalar_encoder, tag_of
+from gapline.otlp.json.fields import fields_by_key
+from gapline.otlp.json.scalars import LENGTH_DELIMITED, Encoder, scalar_encoder, tag_of
+from gapline.otlp.memo import short_memo
+from gapline.otlp.wire import VARINT
 
 
 def value_field(key_value: Any) -> Any:
@@ -54,8 +56,8 @@ def struct_encoder(field: Any, value_encoders: Mapping[str, Encoder]) -> Encoder
     def size_of_key(key_and_size: tuple[str, int]) -> int:
         return len(key_and_size[0])
 
-    before_value = Memo(lambda pair: lead_in(*pair), size_of_key)
-    before_text = Memo(lambda pair: lead_in(*pair, string_tag + VARINT[pair[1]]), size_of_key)
+    before_value = short_memo(lambda pair: lead_in(*pair), size_of_key)
+    before_text = short_memo(lambda pair: lead_in(*pair, string_tag + VARINT[pair[1]]), size_of_key)
 
     def encode_other(value: Any) -> bytes:
         for kind in kinds:

@@ -1,8 +1,7 @@
 """What both directions need to know about the fields of OTLP."""
 
-from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 MAX_NESTING = 64
 """How many arrays and maps may enclose one another in an attribute or a log body."""
@@ -21,9 +20,6 @@ _OTHER_KEYS = {
     "scope_logs": ["instrumentationLibraryLogs", "instrumentation_library_logs"],
 }
 
-K = TypeVar("K")
-V = TypeVar("V")
-
 
 @cache
 def fields_by_key(message: Any) -> dict[str, Any]:
@@ -40,22 +36,3 @@ def is_repeated(field: Any) -> bool:
     if hasattr(field, "is_repeated"):
         return bool(field.is_repeated)
     return bool(field.label == field.LABEL_REPEATED)
-
-
-class Memo(dict[K, V]):
-    """A bounded cache for short keys. A hit is a plain dict lookup and runs no Python code."""
-
-    _LONGEST_KEY = 512
-    _ENTRIES = 4096
-
-    def __init__(self, compute: Callable[[K], V], size_of_key: Callable[[K], int]) -> None:
-        self._compute = compute
-        self._size_of_key = size_of_key
-
-    def __missing__(self, key: K) -> V:
-        result = self._compute(key)
-        if self._size_of_key(key) <= self._LONGEST_KEY:
-            if len(self) >= self._ENTRIES:
-                self.clear()
-            self[key] = result
-        return result

@@ -23,7 +23,6 @@ from gapline.otlp.json.fields import (
 from gapline.otlp.json.scalars import (
     LENGTH_DELIMITED,
     UNFIT,
-    VARINT,
     Encoder,
     expectation,
     scalar_encoder,
@@ -32,6 +31,7 @@ from gapline.otlp.json.scalars import (
 from gapline.otlp.json.syntax import REFUSED, TOO_DEEP, NumberText, parse_leniently
 from gapline.otlp.messages import STOCK_REQUESTS
 from gapline.otlp.signals import Signal
+from gapline.otlp.wire import VARINT
 
 # The query APIs of Tempo and Jaeger put a request under one of these keys.
 _WRAPPERS = ("trace", "result")

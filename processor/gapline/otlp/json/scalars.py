@@ -11,6 +11,7 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor as Field
 
 from gapline.otlp.json.fields import ID_SIZES
+from gapline.otlp.wire import VARINT
 
 Encoder = Callable[[Any], bytes]
 
@@ -36,25 +37,6 @@ _VARINT_RANGES = {
     Field.TYPE_UINT64: (0, 2**64),
 }
 _BOOLEANS = {True: b"\x01", "true": b"\x01", False: b"\x00", "false": b"\x00"}
-
-
-class _Varints(dict[int, bytes]):
-    """`VARINT[n]` is the encoding of n. The small ones, most lengths among them, are ready made."""
-
-    def __missing__(self, number: int) -> bytes:
-        encoded = b""
-        while number >= _READY_MADE:
-            encoded += _CONTINUED[number & 0x7F]
-            number >>= 7
-        return encoded + self[number]
-
-
-_READY_MADE = 4096
-_CONTINUED = [bytes([low | 0x80]) for low in range(0x80)]
-VARINT = _Varints(
-    (number, bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80, number >> 7]))
-    for number in range(_READY_MADE)
-)
 
 
 def tag_of(field: Any, wire_type: int) -> bytes:

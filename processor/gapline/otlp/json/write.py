@@ -17,9 +17,9 @@ from gapline.otlp.json.fields import (
     KEY_VALUE,
     MAX_NESTING,
     NESTING_FIELDS,
-    Memo,
     is_repeated,
 )
+from gapline.otlp.memo import short_memo
 from gapline.otlp.messages import SHALLOW, STOCK_REQUESTS
 from gapline.otlp.signals import Signal
 
@@ -95,7 +95,7 @@ def _unparsed(message: Any, depth: int) -> Converter:
     def render(wire: bytes) -> msgspec.Raw:
         return msgspec.Raw(_dump(convert(parse(wire))))
 
-    return Memo(render, size_of_key=len).__getitem__
+    return short_memo(render, size_of_key=len).__getitem__
 
 
 def _text(value: bytes) -> str:
