@@ -55,6 +55,7 @@ ROWS = [
     *on_both("many-scopes", 50_000, 2, partial(within_budget, resources=16, scopes=8)),
     *on_both("mixed", 36_000, 2, mixed_sizes),
     Row("runaway", 80_000, 2.5, partial(runs, 1, 20_000)),
+    Row("runaway-http", 80_000, None, partial(runs, 1, 20_000), protocol=HTTP),
     Row("codex", 63_000, 2.5, capture="codex_cli-long", protocol=HTTP),
     Row(
         "codex-logs", 90_000, 2, capture="codex_cli-long.logs", protocol=HTTP, filtered_event=DELTA

@@ -9,13 +9,14 @@ from typing import Final, final
 
 from librt.strings import read_u64_le
 from librt.vecs import extend, vec
-from mypy_extensions import i64, mypyc_attr, u64
+from mypy_extensions import i32, i64, mypyc_attr, u64
 
 ABSENT: Final = -1
 
 _FEW_ROWS: Final = 8  # so many are searched one by one, with no index
 # Random, so that no sender can choose ids that pile up in one place. It never affects a result.
 _SCATTER: Final[i64] = int.from_bytes(os.urandom(8), signed=True) | 1
+_LARGEST_ENTRY: Final = 2**31 - 1
 _ODD: Final[u64] = 0x9E3779B97F4A7C15
 _ALL_BITS: Final[u64] = 0xFFFFFFFFFFFFFFFF
 
@@ -29,25 +30,36 @@ class HashTable:
         self.size: i64 = 0
         self._width = width
         self._cells = vec[i64]()
-        self._index = vec[i64]()  # row + 1, or 0 where free
+        # 0 where free. Otherwise row + 1, and above that some bits of the key's hash, which spare
+        # a search the rows of other keys.
+        self._index = vec[i32]()
         self._shift: i64 = 0
-        self._last_key: i64 = 0  # The same key is often asked for several times in a row.
-        self._last_row: i64 = ABSENT
 
     def find(self, key: i64) -> i64:
         """The row with this key, or ABSENT."""
-        if key != self._last_key or self._last_row == ABSENT:
-            self._last_key, self._last_row = key, self._search(key)
-        return self._last_row
+        if self.size <= _FEW_ROWS:
+            for row in range(self.size):
+                if self.get(row, 0) == key:
+                    return row
+            return ABSENT
+        mask: i64 = len(self._index) - 1
+        place, stamp = key * _SCATTER >> self._shift & mask, _stamp(key, mask)
+        while entry := i64(self._index[place]):
+            if entry & ~mask == stamp and self.get((entry & mask) - 1, 0) == key:
+                return (entry & mask) - 1
+            place = place + 1 & mask
+        return ABSENT
+
+    def has_at(self, row: i64, key: i64) -> bool:
+        return 0 <= row < self.size and self.get(row, 0) == key
 
     def add(self, key: i64) -> i64:
         """A new row of zeros, for a key that is absent."""
         row = self.size
         if row * self._width == len(self._cells):
             self._cells = extend(self._cells, vec[i64]([0] * (max(row, 4) * self._width)))
-        self._cells[row * self._width] = key
+        self.put(row, 0, key)
         self.size += 1
-        self._last_key, self._last_row = key, row
         if 2 * self.size <= len(self._index):
             self._index_row(row)
         elif self.size > _FEW_ROWS:
@@ -55,10 +67,12 @@ class HashTable:
         return row
 
     def get(self, row: i64, column: i64) -> i64:
-        return self._cells[row * self._width + column]
+        at = row * self._width + column
+        return self._cells[at]
 
     def put(self, row: i64, column: i64, value: i64) -> None:
-        self._cells[row * self._width + column] = value
+        at = row * self._width + column
+        self._cells[at] = value
 
     def increase(self, row: i64, column: i64, amount: i64) -> i64:
         value = self.get(row, column) + amount
@@ -83,36 +97,25 @@ class HashTable:
         if self.size > _FEW_ROWS:
             self._rebuild_index()
 
-    def _search(self, key: i64) -> i64:
-        row: i64 = 0
-        if self.size <= _FEW_ROWS:
-            while row < self.size:
-                if self._cells[row * self._width] == key:
-                    return row
-                row += 1
-            return ABSENT
-        mask: i64 = len(self._index) - 1
-        place = key * _SCATTER >> self._shift & mask
-        while True:
-            row = self._index[place] - 1
-            if row == ABSENT or self._cells[row * self._width] == key:
-                return row
-            place = place + 1 & mask
-
     def _rebuild_index(self) -> None:
         bits: i64 = 6
         while 1 << bits < 3 * self.size:
             bits += 1
-        self._index, self._shift = vec[i64]([0] * (1 << bits)), 64 - bits
+        self._index, self._shift = vec[i32]([0] * (1 << bits)), 64 - bits
         for row in range(self.size):
             self._index_row(row)
 
     def _index_row(self, row: i64) -> None:
         mask: i64 = len(self._index) - 1
-        place = self._cells[row * self._width] * _SCATTER >> self._shift & mask
+        key = self.get(row, 0)
+        place = key * _SCATTER >> self._shift & mask
         while self._index[place]:
             place = place + 1 & mask
-        self._index[place] = row + 1
+        self._index[place] = i32(_stamp(key, mask) | row + 1)
+
+
+def _stamp(key: i64, mask: i64) -> i64:
+    return key * _SCATTER & _LARGEST_ENTRY & ~mask
 
 
 def fingerprint(data: bytes, start: i64, end: i64) -> i64:

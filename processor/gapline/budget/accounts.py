@@ -60,7 +60,7 @@ class Accounts:
             self.anchor_trace, self.anchor = item.trace_id, item.id
             self.anchor_is_top = item.is_top()
         if item.usage is not None:
-            ledger = self._ledger(EVENT_LIMIT)
+            ledger = self.ledger(EVENT_LIMIT)
             ledger.add(item.usage, 0)
             # It may be a late span of a turn that a receipt has counted as omitted.
             if (
@@ -76,7 +76,7 @@ class Accounts:
             self.note_cut(item, BYTE_LIMIT)
         if item.ordinal:
             item.has_gaps = self.has_losses and item.is_top()
-            self.events_left += 0 if item.has(kind.RECEIPT | kind.STAND_IN) else item.slots
+            self.events_left += i64(0) if item.has(kind.RECEIPT | kind.STAND_IN) else item.slots
 
     def note_cut(self, item: Item, reason: Reason) -> None:
         tally = self.tally_about(reason, item)
@@ -89,11 +89,11 @@ class Accounts:
         tally.add_span(item)
         self.has_losses = True
         # Fragments go missing all along a run. The gap that a reader looks for begins here.
-        position = item.position or 1  # A span whose export failed is read anew, without one.
+        position = max(item.position, i64(1))  # A span whose export failed is read anew, with none.
         if not item.has(kind.FRAGMENT) and not 0 < tally.gap_position <= position:
             tally.gap_position, tally.after_ordinal = position, self.ordinal
         if item.usage is not None:
-            self._ledger(reason).add(item.usage, _number(reason))
+            self.ledger(reason).add(item.usage, _number(reason))
 
     def note_trim(self, item: Item, events: Events, count: i64, reason: Reason) -> None:
         self.tally(reason, item).add_events(item, events, count)
@@ -116,7 +116,7 @@ class Accounts:
     def add_missed_usage(self, reason: Reason, usage: Usage) -> None:
         """Of spans that are not remembered one by one."""
         for level in range(_number(reason)):
-            forgotten = self._ledger(reason).forgotten.setdefault(level, UsageByModel())
+            forgotten = self.ledger(reason).forgotten.setdefault(level, UsageByModel())
             forgotten.of(usage.model, usage.provider).merge(usage, 1)
 
     def usage_so_far(self, held: list[ModelSpan]) -> Usage:
@@ -135,9 +135,9 @@ class Accounts:
             for each in Reason
             if is_chosen(each) == is_chosen(reason) and each not in to_come
         ]
-        return self._ledger(reason).take(numbers, held if is_chosen(reason) else [])
+        return self.ledger(reason).take(numbers, held if is_chosen(reason) else [])
 
-    def _ledger(self, reason: Reason) -> UsageLedger:
+    def ledger(self, reason: Reason) -> UsageLedger:
         if is_chosen(reason):
             self.usage = self.usage or UsageLedger()
             return self.usage

@@ -48,20 +48,20 @@ class Budget:
     ) -> None:
         """`archive` is where every span is kept as it arrived, for receipts to say."""
         settings = policy.run
-        self.runs: Registry[Run] = Registry(3)
-        self.lineages = Lineages(int(settings.max_link_bytes), settings.max_omitted_spans)
-        self.outlet = Outlet(policy, editor, self.lineages)
-        self.histories = Histories(int(settings.max_history_bytes))
-        self.profiles = Profiles(policy)
+        self.runs: Final[Registry[Run]] = Registry(3)
+        self.lineages: Final = Lineages(int(settings.max_link_bytes), settings.max_omitted_spans)
+        self.outlet: Final = Outlet(policy, editor, self.lineages)
+        self.histories: Final = Histories(int(settings.max_history_bytes))
+        self.profiles: Final = Profiles(policy)
         self.evictions = 0
         self._idle_timeout = settings.idle_timeout
         self._max_delay = settings.max_delay
         self._interim_after = settings.interim_after
         self._max_runs = settings.max_runs
-        self._reporter = Reporter(instance, archive, random_bytes, self.lineages)
-        self._timed: dict[bytes, Run] = {}  # those that wait for more than the idle timeout
-        self._failing: dict[bytes, None] = {}
-        self._open: dict[bytes, Run] = {}
+        self._reporter: Final = Reporter(instance, archive, random_bytes, self.lineages)
+        self._timed: Final[dict[bytes, Run]] = {}  # those that wait for more than the idle timeout
+        self._failing: Final[dict[bytes, None]] = {}
+        self._open: Final[dict[bytes, Run]] = {}
         self._least_held: i64 = 0  # what `relieve` could not get below
 
     def new_run(self, key: bytes, profile: str) -> Run:

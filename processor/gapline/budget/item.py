@@ -145,6 +145,7 @@ class Item(Unit):
         self.output: Events | None = None
         self.exception: Events | None = None
         self.lineage: Lineage | None = None
+        self.row: i64 = 0  # where its lineage had it last
         self.queue: Queue | None = None
         self.stored_in: i64 = 0  # the spool's file with its payload, if any
         self.stored_at: i64 = 0
@@ -184,15 +185,14 @@ class Item(Unit):
         return added
 
     def has_marks(self) -> bool:
-        return bool(
-            self.run_id or self.cut_values or self.has_gaps or self.has(kind.MARKED | kind.STAND_IN)
-        )
+        is_edited = self.cut_values != 0 or self.has_gaps
+        return is_edited or self.run_id is not None or self.has(kind.MARKED | kind.STAND_IN)
 
     def fragments(self) -> i64:
         """Among itself and the events that it keeps."""
         count: i64 = 1 if self.has(kind.FRAGMENT) else 0
         for events in self.events:
-            count += events.count() if events.has(kind.FRAGMENT) else 0
+            count += events.count() if events.has(kind.FRAGMENT) else i64(0)
         return count
 
     def event_traits(self) -> list[int]:

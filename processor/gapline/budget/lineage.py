@@ -47,11 +47,11 @@ class Labels:
     """The names and origins of omitted spans, each pair once."""
 
     def __init__(self) -> None:
-        self.names: list[Name] = []
-        self.origins: list[Origin] = []
+        self.names: Final[list[Name]] = []
+        self.origins: Final[list[Origin]] = []
         self.memory: i64 = 0
-        self._pairs = HashTable(1)
-        self._origins = HashTable(1)
+        self._pairs: Final = HashTable(1)
+        self._origins: Final = HashTable(1)
 
     def number(self, name: Name, origin: Origin) -> i64:
         row = self._pairs.find(name.key ^ origin.key)
@@ -86,7 +86,7 @@ class Lineage(Record):
         """Whether it repeats an earlier span. If not, it is known from now on."""
         if not item.id:
             return False
-        row = self._row(item.id)
+        row = self._own_row(item)
         known = self.rows.get(row, _DIGEST)
         if known == item.digest:
             return True
@@ -100,27 +100,27 @@ class Lineage(Record):
         item.id = 0
         return False
 
-    def is_needed(self, span_id: i64) -> bool:
-        return self._state_of(span_id) >= CHILD
+    def is_needed(self, item: Item) -> bool:
+        return self._state_at(self._find(item)) >= CHILD
 
-    def is_awaited(self, span_id: i64) -> bool:
-        return self._state_of(span_id) & AWAITED != 0
+    def is_awaited(self, item: Item) -> bool:
+        return self._state_at(self._find(item)) & AWAITED != 0
 
     def fate_of(self, span_id: i64) -> i64:
-        return self._state_of(span_id) & _FATE
+        return self._state_at(self.rows.find(span_id)) & _FATE
 
     def keep(self, item: Item) -> None:
         """The span stays for now, so its parent is needed."""
         item.lineage = self
         self.held += 1
         if item.id:
-            self._set_fate(self._row(item.id), HELD)
+            self._set_fate(self._own_row(item), HELD)
         if item.parent != item.id:
             self._count_child(item.parent, CHILD, item.has_remote_parent)
 
     def watch(self, item: Item) -> None:
         """Put a span back in its queue's line when it stops being needed."""
-        if self.is_needed(item.id):
+        if self.is_needed(item):
             if self._watched is None:
                 self._watched = {}
             self._watched[item.id] = item
@@ -129,7 +129,7 @@ class Lineage(Record):
         """A span that was kept has left. True if a stand-in for its parent must follow."""
         self._let_go(item)
         if item.id:
-            self._set_fate(self._row(item.id), LEFT)
+            self._set_fate(self._own_row(item), LEFT)
         if not item.parent:
             return False
         return self.add_to_state(item.parent, AWAITED) & _FATE == OMITTED
@@ -142,22 +142,22 @@ class Lineage(Record):
         if item.id:
             if self.labels is None:
                 self.labels = Labels()
-            row = self._row(item.id)
+            row = self._own_row(item)
             self._set_fate(row, OMITTED)
             self.rows.put(row, _PARENT, item.parent)
             self.rows.put(row, _START, item.start)
             self.rows.put(row, _END, item.end)
             self.rows.put(row, _LABEL, self.labels.number(item.name, item.origin))
-        if item.parent != item.id and was_kept != self.is_needed(item.id):
+        if item.parent != item.id and was_kept != self.is_needed(item):
             self._count_child(item.parent, -CHILD if was_kept else CHILD, item.has_remote_parent)
-        return self.is_awaited(item.id)
+        return self.is_awaited(item)
 
     def note_failure(self, item: Item) -> bool:
         """A span that had left did not arrive. False if that is known already."""
         if not item.id:
             return True
-        is_forgotten = self.rows.find(item.id) == ABSENT
-        row = self._row(item.id)
+        is_forgotten = self._find(item) == ABSENT
+        row = self._own_row(item)
         state = self.rows.get(row, _STATE)
         if is_forgotten and (item.ordinal or item.has(kind.MARKED)):
             state |= AWAITED | CHILD  # its children may have left too
@@ -182,19 +182,19 @@ class Lineage(Record):
         row = self.rows.size - 1
         while row >= 0 and not (self._fate(row) == fate and self.rows.get(row, _DIGEST)):
             row -= 1
-        return self.rows.get(row, 0) if row >= 0 else 0
+        return self.rows.get(row, 0) if row >= 0 else i64(0)
 
     def take_unresolved(self) -> i64:
         """Count the parents that never came and that no receipt has counted yet."""
         count: i64 = 0
-        for row in range(self.rows.size if self.awaited else 0):
+        for row in range(self.rows.size if self.awaited else i64(0)):
             if self.rows.get(row, _STATE) & (_FATE | AWAITED | REPORTED) == AWAITED:
                 self.rows.increase(row, _STATE, REPORTED)
                 count += 1
         return count
 
     def memory(self) -> i64:
-        return _BASE_BYTES + self.rows.memory() + (self.labels.memory if self.labels else 0)
+        return _BASE_BYTES + self.rows.memory() + (self.labels.memory if self.labels else i64(0))
 
     def forget_omitted_beyond(self, most: i64) -> None:
         """Keep the newest and the needed. It copies the table, so a surplus gathers first."""
@@ -246,16 +246,26 @@ class Lineage(Record):
     def _let_go(self, item: Item) -> None:
         item.lineage = None
         self.held -= 1
-        if self._watched and not item.is_in_line:
+        if not item.is_in_line and self._watched:
             self._watched.pop(item.id, None)
 
     def _row(self, span_id: i64) -> i64:
         row = self.rows.find(span_id)
         return self.rows.add(span_id) if row == ABSENT else row
 
-    def _state_of(self, span_id: i64) -> i64:
-        row = self.rows.find(span_id)
-        return 0 if row == ABSENT else self.rows.get(row, _STATE)
+    def _own_row(self, item: Item) -> i64:
+        if self._find(item) == ABSENT:
+            item.row = self.rows.add(item.id)
+        return item.row
+
+    def _find(self, item: Item) -> i64:
+        """A row moves only when omitted spans are forgotten, so it is seldom searched for twice."""
+        if not self.rows.has_at(item.row, item.id):
+            item.row = self.rows.find(item.id)
+        return item.row
+
+    def _state_at(self, row: i64) -> i64:
+        return i64(0) if row == ABSENT else self.rows.get(row, _STATE)
 
     def _fate(self, row: i64) -> i64:
         return self.rows.get(row, _STATE) & _FATE
@@ -273,7 +283,7 @@ class Lineage(Record):
         fate = state & _FATE
         if fate == OMITTED:
             self.omitted += change
-            self.owed += change if state >= CHILD else 0
+            self.owed += change if state >= CHILD else i64(0)
         elif not fate and state >= CHILD and not state & REMOTE:
             self.unseen += change
         if state & AWAITED and fate != LEFT:

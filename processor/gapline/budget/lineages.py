@@ -17,13 +17,13 @@ class Lineages:
     """Finished traces get a quarter of the memory, so that they do not crowd out the others."""
 
     def __init__(self, max_bytes: i64, max_omitted: i64) -> None:
-        self.registry: Registry[Lineage] = Registry(2)
+        self.registry: Final[Registry[Lineage]] = Registry(2)
         self.memory: i64 = 0
         self._finished_memory: i64 = 0
         self._max_bytes, self._max_omitted = max_bytes, max_omitted
-        self._open: dict[bytes, Lineage] = {}
+        self._open: Final[dict[bytes, Lineage]] = {}
         # Log records have no links. They share one that stays empty, and is never registered.
-        self.of_records = Lineage(b"")
+        self.of_records: Final = Lineage(b"")
         self.of_records.is_open = True
 
     def of(self, item: Item) -> Lineage:

@@ -1,6 +1,6 @@
 """What all windows share: where spans leave, how they are edited, and the totals over all runs."""
 
-from typing import Protocol, final
+from typing import Final, Protocol, final
 
 from mypy_extensions import i64
 
@@ -29,8 +29,8 @@ class Editor(Protocol):
 @final
 class Outlet:
     def __init__(self, policy: PolicySettings, editor: Editor, lineages: Lineages) -> None:
-        self.editor = editor
-        self.lineages = lineages
+        self.editor: Final = editor
+        self.lineages: Final = lineages
         self.leaving: list[Item] = []
         # For each run whose latest leaving record repeats a message: that record, and its stretch.
         self.stretches: dict[object, tuple[Item, Repetition]] = {}
@@ -40,7 +40,7 @@ class Outlet:
         self.resent_spans: i64 = 0
         # Where the spool has payloads that are of no more use: file, place and size.
         self.stale: list[tuple[int, int, int]] = []
-        self._policy = policy
+        self._policy: Final = policy
         self._keys: Keys | None = None
 
     def keys(self) -> Keys:

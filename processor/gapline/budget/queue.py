@@ -19,13 +19,13 @@ class Queue:
     protection. So nothing is searched twice, however long the queue."""
 
     def __init__(self) -> None:
-        self.ending = Ending()
+        self.ending: Final = Ending()
         self.length: i64 = 0
         self.slots: i64 = 0
         self.size: i64 = 0
-        self._spans = Line()
-        self._ranks = [Line() for _ in range(rank.RANKS)]
-        self._uncut: list[Line] = []  # for each round, from the first cut on
+        self._spans: Final = Line()
+        self._ranks: Final = [Line() for _ in range(rank.RANKS)]
+        self._uncut: Final[list[Line]] = []  # for each round, from the first cut on
         self._numbered: i64 = 0
 
     def add(self, item: Item) -> None:
@@ -138,7 +138,7 @@ class Queue:
         for item in self.ending.spans():
             slots += 0 if _is_ancestor(item) else 1
             for events in item.events:
-                slots += events.count() if is_part_of_ending(item, events) else 0
+                slots += events.count() if is_part_of_ending(item, events) else i64(0)
         return slots
 
     def _add_events(self, item: Item) -> None:
@@ -173,4 +173,4 @@ def is_protected(unit: Unit) -> bool:
 
 
 def _is_ancestor(item: Item) -> bool:
-    return item.lineage is not None and item.lineage.is_needed(item.id)
+    return item.lineage is not None and item.lineage.is_needed(item)

@@ -34,7 +34,7 @@ class Ranker:
     """Remembers what one run has shown so far, which decides what is novel."""
 
     def __init__(self) -> None:
-        self.names = HashTable(3)
+        self.names: Final = HashTable(3)
         self.repeating: Name | None = None  # the name that most of its latest spans have
         self._lead: i64 = 0
 
@@ -59,7 +59,7 @@ class Ranker:
     def _rank_events(self, item: Item) -> None:
         ranked: list[Events] = []
         for events in item.events:
-            novel = 0 if events.has(kind.FRAGMENT) else self._count(events, events.count())
+            novel = i64(0) if events.has(kind.FRAGMENT) else self._count(events, events.count())
             if 0 < novel < events.count():
                 ranked.append(events.split_off(novel))
                 ranked[-1].rank = _rank(events, True)

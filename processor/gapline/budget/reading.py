@@ -65,25 +65,28 @@ class Attributes:
 
 @final
 class _GivenContext:
-    def __init__(self, keys: i64, run_id: str | None) -> None:
+    def __init__(self, trace_id: bytes, keys: i64, run_id: str | None) -> None:
+        self.trace_id = trace_id
         self.keys = keys
         self.run_id = run_id
 
 
 class Describer:
     def __init__(self, policy: PolicySettings, classifier: Classifier | None = None) -> None:
-        self.classifier = classifier or Classifier(policy)
-        self.profiles = Profiles(policy)
-        self._keys: list[str] = self.classifier.keys
+        self.classifier: Final = classifier or Classifier(policy)
+        self.profiles: Final = Profiles(policy)
+        self._keys: Final[list[str]] = self.classifier.keys
         self._names: list[Name] = []
         self._name_rows = HashTable(1)
         self._kinds: list[Kind] = []
         self._kind_rows = HashTable(1)
-        self._given_contexts: dict[bytes, _GivenContext] = {}  # by trace
+        self._given_contexts: Final[dict[bytes, _GivenContext]] = {}  # by trace
+        self._last_given: _GivenContext | None = None
 
     def end_request(self) -> None:
         """What a request gives must not depend on the one before, which a replay may lack."""
         self._given_contexts.clear()
+        self._last_given = None
 
     def name(self, data: bytes, start: i64, end: i64) -> Name:
         key = fingerprint(data, start, end)
@@ -124,7 +127,7 @@ class Describer:
         events = Events(name, item.event_count - 1)
         events.traits, events.error_type, events.call_id = its.traits, its.error_type, call_id
         events.start = events.end = time
-        events.size = size if self.profiles.any_limits_bytes else 0
+        events.size = size if self.profiles.any_limits_bytes else i64(0)
         if its.folded_events:
             events.folded = max(0, min(self._count(its.folded_events, found), MOST_FOLDED) - 1)
         item.events.append(events)
@@ -159,16 +162,21 @@ class Describer:
 
     def _brings_context(self, item: Item, its: Kind) -> bool:
         """A trace's spans mostly repeat it, so it is read again only when its keys change."""
-        given = self._given_contexts.get(item.trace_id)
+        given = self._last_given
+        if given is None or given.trace_id is not item.trace_id:
+            given = self._last_given = self._given_contexts.get(item.trace_id)
         if given is not None and given.keys == its.context_keys and given.run_id == item.run_id:
             return False
         if len(self._given_contexts) == _MOST_CACHED:
             self._given_contexts.clear()
-        self._given_contexts[item.trace_id] = _GivenContext(its.context_keys, item.run_id)
+        given = _GivenContext(item.trace_id, its.context_keys, item.run_id)
+        self._last_given = self._given_contexts[item.trace_id] = given
         return True
 
     def _kind(self, origin: Origin, name: Name, found: Attributes, variety: i64) -> Kind:
-        key = found.signature ^ origin.scope_key + variety ^ (name.key if name.is_telling else 0)
+        key = (
+            found.signature ^ origin.scope_key + variety ^ (name.key if name.is_telling else i64(0))
+        )
         row = self._kind_rows.find(key)
         if row != ABSENT:
             return self._kinds[row]
@@ -194,10 +202,8 @@ class Describer:
         span = ModelSpan(id, parent, item.origin.scope_key, item.has(kind.TURN))
         span.model = self._shared(self._text(its.model, found))
         span.provider = self._shared(self._text(its.provider, found))
-        if response_id := self._text(its.response_id, found):
-            span.response = fingerprint_of(response_id)
-        if first_call := self._text(its.first_call, found):
-            span.first_call = fingerprint_of(first_call)
+        span.response = _key_of(self._text(its.response_id, found))
+        span.first_call = _key_of(self._text(its.first_call, found))
         span.input_tokens = self._count(its.input_tokens, found)
         span.output_tokens = self._count(its.output_tokens, found)
         span.cache_read_tokens = self._count(its.cache_read_tokens, found)
@@ -215,7 +221,7 @@ class Describer:
                 text = found.text(lookup.slot)
             else:
                 text = _text_of(self._read(lookup, found))
-            if text:
+            if len(text):
                 return text
         return b""
 
@@ -272,6 +278,10 @@ def as_run_id(value: Any) -> str | None:
 
 def _text_of(value: object) -> bytes:
     return _encoded(as_id(value))[:LONGEST_TEXT]
+
+
+def _key_of(text: bytes) -> i64:
+    return fingerprint_of(text) if len(text) else i64(0)
 
 
 def _known(count: int | None) -> i64:

@@ -29,7 +29,7 @@ _SEVERE: Final = 2
 @final
 class RecordDescriber(Describer):
     def __init__(self, policy: PolicySettings) -> None:
-        self._records = RecordClassifier(policy)
+        self._records: Final = RecordClassifier(policy)
         super().__init__(policy, self._records)
         self.name_slot: i64 = self._records.slots[EVENT_NAME]
         self._last_text = b""

@@ -1,7 +1,7 @@
 """Records in order of last use, with a note of the changes for whoever stores them."""
 
 from collections import OrderedDict
-from typing import Generic, TypeVar, final
+from typing import Final, Generic, TypeVar, final
 
 from mypy_extensions import i64
 
@@ -23,7 +23,7 @@ class Registry(Generic[R]):
     """Each group begins with the record that was used longest ago."""
 
     def __init__(self, groups: int) -> None:
-        self.groups: list[OrderedDict[bytes, R]] = [OrderedDict() for _ in range(groups)]
+        self.groups: Final[list[OrderedDict[bytes, R]]] = [OrderedDict() for _ in range(groups)]
         # None for a removal. Kept only when there is a store to empty it.
         self.changes: dict[bytes, R | None] | None = None
         self.stored_bytes: i64 = 0  # of each record's latest copy

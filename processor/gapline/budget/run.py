@@ -45,7 +45,7 @@ class Settle:
     """A cause to settle. A final one has a renewal of its own, and so always sends the ending."""
 
     def __init__(self, trigger: Trigger, *, is_final: bool) -> None:
-        self.trigger = trigger
+        self.trigger: Final = trigger
         self.is_final = is_final
 
 
@@ -62,7 +62,7 @@ FORGOTTEN: Final = Settle(Trigger.EVICTED, is_final=True)
 class Run(Record):
     def __init__(self, key: bytes, window: Window) -> None:
         super().__init__(key)
-        self.window = window
+        self.window: Final = window
         self.is_trace = len(key) == TRACE_ID_BYTES  # and of its spans, so that a root ends it
         self.is_of_records = not (self.is_trace or key.startswith(_NAMED))
         is_named = not (self.is_trace or key.startswith(_RECORDS))

@@ -51,7 +51,7 @@ class Shortener:
         if self.repeater is not None:
             return self.repeater.sent.digests.memory()
         forwarded, arrived = self.forwarded, self.arrived
-        return (forwarded.memory if forwarded else 0) + (arrived.memory if arrived else 0)
+        return (forwarded.memory if forwarded else i64(0)) + (arrived.memory if arrived else i64(0))
 
     def forget(self) -> None:
         self.forwarded = self.arrived = self.repeater = None
@@ -138,7 +138,7 @@ class Shortener:
             outlet.stale.append((item.stored_in, item.stored_at, weight))
         outlet.editor.close(item, span)
         item.forget_trimmed_events()
-        outlet.held_bytes += item.weight - weight if item.is_held else 0
+        outlet.held_bytes += item.weight - weight if item.is_held else i64(0)
         item.cut_values += cutter.values
         item.cut_bytes += cutter.removed
         item.size -= cutter.saved
@@ -151,7 +151,7 @@ def _note_savings(item: Item, savings: dict[int, int]) -> None:
     total: i64 = savings.get(IN_SPAN, 0)
     number: i64 = 0
     for events in item.events:
-        saving = _sum(savings, number, number + events.count()) if len(savings) > 1 else 0
+        saving = _sum(savings, number, number + events.count()) if len(savings) > 1 else i64(0)
         number += events.count()
         if events.count():
             events.size -= saving - events.saving

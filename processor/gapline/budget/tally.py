@@ -100,7 +100,7 @@ class Tally:
         if unit.has(kind.STEP | kind.BILLED):
             self.steps += count
         self.count_name(unit.name, count)
-        if unit.call_id:
+        if len(unit.call_id):
             self._add_call(unit.call_id)
         elif unit.has(kind.CALL):
             self.unnamed_calls += count

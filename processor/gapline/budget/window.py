@@ -25,11 +25,11 @@ ALL_DUE: Final = 1e18
 class Window:
     def __init__(self, limits: Limits, outlet: Outlet) -> None:
         self.limits = limits
-        self.accounts = Accounts()
-        self.ranker = rank.Ranker()
+        self.accounts: Final = Accounts()
+        self.ranker: Final = rank.Ranker()
         self.queue: Queue | None = None  # most runs never hold a span
         self.shortener = Shortener(outlet) if limits.shortens else None
-        self._outlet = outlet
+        self._outlet: Final = outlet
 
         # What has left, less what renewals and ancestors were granted beyond the limits.
         self.slots_spent: i64 = 0
@@ -244,7 +244,7 @@ class Window:
         is_refused = (is_fragment and min(free, free_fragments) <= 0) or (
             is_first_come and free <= 0
         )
-        if is_refused and not lineage.is_needed(item.id):
+        if is_refused and not lineage.is_needed(item):
             return False
         free_fragments -= 1 if is_fragment else 0
         for events in item.events:
@@ -257,7 +257,7 @@ class Window:
             item.slots += kept
             if kept < count:
                 events.stop -= count - kept
-                item.size -= 0 if kept else events.size
+                item.size -= i64(0) if kept else events.size
                 self._note_trim(item, events, count - kept, EVENT_LIMIT)
         return True
 
@@ -265,7 +265,7 @@ class Window:
         if item.has(kind.RECEIPT):
             return True
         limits, is_due = self.limits, item.arrived_at <= due_by
-        is_awaited = lineage.is_awaited(item.id)
+        is_awaited = lineage.is_awaited(item)
         # Each parent that has yet to follow its child will need a slot, and some bytes.
         parents = lineage.awaited - (1 if is_awaited else 0) + self.stand_ins_owed
         if limits.limits_bytes:
@@ -297,13 +297,13 @@ class Window:
         events = cast(Events, unit)
         item, count = cast(Item, events.span), min(most, events.count())
         self._note_trim(item, events, count, reason)
-        self.fragments_held -= count if events.has(kind.FRAGMENT) else 0
+        self.fragments_held -= count if events.has(kind.FRAGMENT) else i64(0)
         cast(Queue, self.queue).trim(item, events, count)
 
     def _note_trim(self, item: Item, events: Events, count: i64, reason: Reason) -> None:
         self.accounts.note_trim(item, events, count, reason)
         self._outlet.omissions.add(
-            item.origin, reason, count if events.has(kind.FRAGMENT) else 0, count
+            item.origin, reason, count if events.has(kind.FRAGMENT) else i64(0), count
         )
 
     def _ending_is_too_long(self, queue: Queue) -> bool:
@@ -319,7 +319,7 @@ class Window:
 
     def _slots_held(self) -> i64:
         owed = self.stand_ins_owed + self.usage_slots - self.usage_slots_spent
-        return owed + (self.queue.slots if self.queue is not None else 0)
+        return owed + (self.queue.slots if self.queue is not None else i64(0))
 
     def _keep(self, item: Item, lineage: Lineage) -> None:
         owed = lineage.owed
@@ -352,7 +352,7 @@ class Window:
         self.bytes_spent += item.size
         self.slots_spent += item.slots
         if item.rank < rank.STEP or item.events:
-            self.opening_spent += rank.lesser_slots(item, lineage.is_awaited(item.id))
+            self.opening_spent += rank.lesser_slots(item, lineage.is_awaited(item))
             self.fragments_spent += item.fragments()
         if self.slots_spent > limits.slots or self.fragments_spent > limits.fragments:
             # Nothing else is ever promised more than the limits. So whichever span crosses the
@@ -373,6 +373,6 @@ class Window:
             and is_chosen(reason)
         ):
             self.usage_slots = 1
-        for ledger in (self.accounts.usage, self.accounts.failed_usage):
-            if ledger is not None and ledger.is_too_long():
-                ledger.forget_oldest(self.held_usage() if ledger is self.accounts.usage else [])
+        ledger = self.accounts.ledger(reason)
+        if ledger.is_too_long():
+            ledger.forget_oldest(self.held_usage() if is_chosen(reason) else [])

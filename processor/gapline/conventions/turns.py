@@ -62,7 +62,7 @@ def one_for_each_turn(spans: list[ModelSpan]) -> list[ModelSpan]:
         first: i64 = len(speakers)
         speakers += _speakers(others)
         for span in others:
-            span.turn += 0 if span.turn == ABSENT else first
+            span.turn += i64(0) if span.turn == ABSENT else first
     return speakers
 
 

@@ -127,7 +127,7 @@ class Folding:
         sequence, is_events = Sequence(self._history, variety, 0), of.form == listing.EVENTS
         for position, item in enumerate(of.items):
             may_fold = not is_events or item[0].traits & (kind.INPUT | _NEVER_FOLDED) == kind.INPUT
-            sequence.add(items.digest_of_item(of, item) if may_fold else 0, ends[position])
+            sequence.add(items.digest_of_item(of, item) if may_fold else i64(0), ends[position])
         sequence.shape = items.shape_of_items(of)
         sequence.close(LEAST_BYTES)
         self._site(event, of.key, holder, of.parent, of).plan_listing(of, sequence)

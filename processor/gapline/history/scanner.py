@@ -84,7 +84,7 @@ class Scanner:
             )
             is_read = stop < end and not is_frame and (form == LIST or self._reads_objects)
             piece = data[at:stop] if is_read else b""
-            sequence.add(digest_of(piece) if is_read else 0, stop, data[sequence.end : at])
+            sequence.add(digest_of(piece) if is_read else i64(0), stop, data[sequence.end : at])
             if form == LIST and sequence.count == 1:
                 known = sequence.known_shape()
                 sequence.shape = known if known >= 0 else messages.shape_of_json(piece, level)

@@ -29,10 +29,12 @@ NO_ORIGIN: Final = Origin(None, None, 0, 0)
 class _SdkAttributes(Attributes):
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
-        self._slots: dict[str, int] = classifier.slots
-        self._is_compared = [key in classifier.compared_keys for key in classifier.keys]
-        self._keys = [fingerprint_of(key.encode(errors="replace")) for key in classifier.keys]
-        self._values: dict[int, object] = {}
+        self._slots: Final[dict[str, int]] = classifier.slots
+        self._is_compared: Final = [key in classifier.compared_keys for key in classifier.keys]
+        self._keys: Final = [
+            fingerprint_of(key.encode(errors="replace")) for key in classifier.keys
+        ]
+        self._values: Final[dict[int, object]] = {}
 
     def read(self, attributes: Mapping[str, object] | None) -> "_SdkAttributes":
         self.signature = 0
@@ -56,11 +58,11 @@ class Reader:
     """What spans and log records have in common. For one thread at a time."""
 
     def __init__(self, describer: Describer) -> None:
-        self._describer = describer
-        self._found = _SdkAttributes(describer.classifier)
+        self._describer: Final = describer
+        self._found: Final = _SdkAttributes(describer.classifier)
         # Each entry holds its resource, so that the id in its key stays that resource's own.
-        self._origins: dict[tuple[int, object], tuple[Origin, object]] = {}
-        self._names: dict[object, Name] = {}
+        self._origins: Final[dict[tuple[int, object], tuple[Origin, object]]] = {}
+        self._names: Final[dict[object, Name]] = {}
         self._trace = (0, bytes(16))
         self._has_complained = False
 

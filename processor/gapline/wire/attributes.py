@@ -1,6 +1,6 @@
 """Attributes on the wire: noting those that the classifier reads, and writing gapline's own."""
 
-from typing import final
+from typing import Final, final
 
 from librt.strings import read_f64_le
 from librt.vecs import vec
@@ -12,6 +12,8 @@ from gapline.hashtable import ABSENT, HashTable, fingerprint, fingerprint_of
 from gapline.wire import tags
 from gapline.wire.cursor import Cursor, MalformedError, content_of, fields, framed, header
 
+_LENGTH_BITS: Final = 31
+
 
 @final
 class WireAttributes(Attributes):
@@ -20,16 +22,18 @@ class WireAttributes(Attributes):
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
         keys = [key.encode(errors="replace") for key in classifier.keys]
-        self._slots = HashTable(1)  # A key's row is its slot.
+        self._slots: Final = HashTable(1)  # A key's row is its slot.
         # Most keys are told from ours by their length and last letter alone.
-        self._likely = vec[i64]([0] * 256)
+        self._likely: Final = vec[i64]([0] * 256)
         for key in keys:
             self._slots.add(fingerprint_of(key))
-            self._likely[key[-1] if key else 0] |= 1 << len(key) % 63
-        self._is_compared = vec[bool]([key in classifier.compared_keys for key in classifier.keys])
-        self._starts = vec[i64]([0] * len(keys))  # 0 where the key is absent
-        self._ends = vec[i64]([0] * len(keys))
-        self._present = vec[i64]([0] * len(keys))
+            self._likely[key[-1] if key else 0] |= 1 << (len(key) & _LENGTH_BITS)
+        self._is_compared: Final = vec[bool](
+            [key in classifier.compared_keys for key in classifier.keys]
+        )
+        self._starts: Final = vec[i64]([0] * len(keys))  # 0 where the key is absent
+        self._ends: Final = vec[i64]([0] * len(keys))
+        self._present: Final = vec[i64]([0] * len(keys))
         self._count: i64 = 0
         self._data = b""
 
@@ -74,7 +78,7 @@ class WireAttributes(Attributes):
             tag = cursor.varint(end)
             if tag == tags.KEY:
                 key_end = cursor.content_end(end)
-                slot = self._slot_of(cursor.at, key_end)
+                slot = self._slot_of(cursor.data, cursor.at, key_end)
                 cursor.at = end if slot == ABSENT else key_end
             elif tag == tags.VALUE:
                 stop = cursor.content_end(end)
@@ -86,13 +90,16 @@ class WireAttributes(Attributes):
                 self._present[self._count] = slot
                 self._count += 1
             self._starts[slot], self._ends[slot] = start, stop
-            value = fingerprint(self._data, start, stop) if self._is_compared[slot] else 0
+            value = fingerprint(cursor.data, start, stop) if self._is_compared[slot] else i64(0)
             self.signature = signed(self.signature, self._slots.get(slot, 0), value)
 
-    def _slot_of(self, start: i64, end: i64) -> i64:
-        if end == start or not self._likely[self._data[end - 1]] >> (end - start) % 63 & 1:
+    def _slot_of(self, data: bytes, start: i64, end: i64) -> i64:
+        if end == start:
             return ABSENT
-        return self._slots.find(fingerprint(self._data, start, end))
+        last = i64(data[end - 1])
+        if not self._likely[last] >> (end - start & _LENGTH_BITS) & 1:
+            return ABSENT
+        return self._slots.find(fingerprint(data, start, end))
 
 
 def scalar(data: bytes, start: i64, end: i64) -> object:

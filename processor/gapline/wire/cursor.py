@@ -24,7 +24,7 @@ class Cursor:
     """Each method is given the `end` of the enclosing message, and never reads past it."""
 
     def __init__(self, data: bytes, at: i64 = 0) -> None:
-        self.data = data
+        self.data: Final = data
         self.at = at
 
     def varint(self, end: i64) -> i64:
@@ -87,7 +87,7 @@ class Field:
 
     def __init__(self, data: bytes, tag: i64, start: i64, content_start: i64, end: i64) -> None:
         self.tag = tag
-        self._data = data
+        self._data: Final = data
         self._start = start
         self._content_start = content_start
         self._end = end

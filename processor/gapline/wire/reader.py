@@ -109,4 +109,4 @@ def _read_id(cursor: Cursor, end: i64) -> i64:
     if end - start == _ID_BYTES:
         return read_i64_be(cursor.data, start)
     # An id of another length is not valid, but it still tells who is whose child.
-    return fingerprint(cursor.data, start, end) if end > start else 0
+    return fingerprint(cursor.data, start, end) if end > start else i64(0)

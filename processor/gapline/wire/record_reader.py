@@ -1,6 +1,6 @@
 """One walk over a request's log records, which turns them into the budget's items."""
 
-from typing import final
+from typing import Final, final
 
 from mypy_extensions import i64
 
@@ -20,9 +20,9 @@ class RecordReader(RequestReader):
     """A record that passes unbudgeted still gets its trace id and its run's name."""
 
     def __init__(self, policy: PolicySettings) -> None:
-        self._records = RecordDescriber(policy)
+        self._records: Final = RecordDescriber(policy)
         super().__init__(Signal.LOGS, "log records", self._records)
-        self._found = WireAttributes(self._records.classifier)
+        self._found: Final = WireAttributes(self._records.classifier)
 
     def _end_request(self) -> None:
         self._found.begin(b"")

@@ -27,18 +27,18 @@ _CACHE_ENTRY_BYTES: Final = 1000
 @final
 class _Resource:
     def __init__(self, fields: bytes, key: i64, attributes: dict[str, object]) -> None:
-        self.fields = fields  # of its group, without the scopes
+        self.fields: Final = fields  # of its group, without the scopes
         self.key = key
         self.attributes = attributes
-        self.origins: dict[bytes, Origin] = {}
+        self.origins: Final[dict[bytes, Origin]] = {}
 
 
 class RequestReader:
     def __init__(self, signal: Signal, noun: str, describer: Describer) -> None:
         self._signal, self._noun = signal, noun
         self._salt: i64 = 0 if signal is Signal.TRACES else 1  # Their origins must differ.
-        self._describer = describer
-        self._resource_keys = ["service.name", *describer.classifier.run_keys]
+        self._describer: Final = describer
+        self._resource_keys: Final = ["service.name", *describer.classifier.run_keys]
         self._resources: dict[tuple[bytes, str], _Resource] = {}
         self._cached_bytes: i64 = 0
         self._trace_id = b""
@@ -99,7 +99,7 @@ class RequestReader:
         if end - start != TRACE_ID_BYTES:
             return b""
         if not (
-            last
+            len(last)
             and read_i64_le(data, start) == read_i64_le(last, 0)
             and read_i64_le(data, start + 8) == read_i64_le(last, 8)
         ):

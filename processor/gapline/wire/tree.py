@@ -127,7 +127,7 @@ class _Opener:
     def _read_value(self, node: Node, start: i64, end: i64, depth: i64) -> None:
         """One that has anything but a single known field stays closed."""
         cursor = Cursor(self._data, start)
-        tag = cursor.varint(end) if start < end else 0
+        tag = cursor.varint(end) if start < end else i64(0)
         if tag not in (tags.STRING, tags.ARRAY, tags.MAP):
             node.scalar = scalar(self._data, start, end)
             node.is_exact &= node.scalar is not None

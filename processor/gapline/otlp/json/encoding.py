@@ -74,7 +74,7 @@ class _Encoder:
     def _items(self, field: Layout, items: Any) -> None:
         if not isinstance(items, list) and not isinstance(items, LargeArray):
             raise TypeError
-        opened = self._open(field.packed_tag) if field.packed_tag else 0
+        opened = self._open(field.packed_tag) if field.packed_tag else i64(0)
         for index, item in enumerate(items):
             try:
                 if item is not None:
