@@ -121,9 +121,9 @@ def test_both_adapters_keep_the_same_and_say_the_same(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_restart_changes_no_byte(seed):
+def test_restarting_or_packing_changes_no_byte(seed):
     outputs = []
-    for restart in ("restart", 0):
+    for troubles in (["restart"] * 6, ["pack"] * 5 + ["restart"], [0] * 6):
         dice = random.Random(seed)
         harness = Harness(
             budget=random_limits(dice) | dice.choice([{}, {"bytes": 30_000}]),
@@ -133,9 +133,9 @@ def test_a_restart_changes_no_byte(seed):
             | {"max_omitted_spans": dice.choice([10, 1000])},
         )
         spans = interleave(dice, random_runs(seed, dice))
-        drive(harness, dice, spans, [restart] * 6 + ["flush", 2, 70, 700])
+        drive(harness, dice, spans, [*troubles, "flush", 2, 70, 700])
         outputs.append(b"".join(harness.requests))
-    assert outputs[0] == outputs[1]
+    assert outputs[0] == outputs[1] == outputs[2]
 
 
 @ADAPTERS

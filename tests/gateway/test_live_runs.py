@@ -55,6 +55,18 @@ def test_a_retry_loop_shows_before_any_receipt(serve, back_end):
     assert {server.admin(f"/runs?limit={bad}").status for bad in ("0", "1001", "all")} == {400}
 
 
+def test_a_run_shows_the_same_after_a_restart_has_left_it_packed(serve, back_end):
+    server = serve(export=export_to(back_end()))
+    server.send(request(steps(2, 5, name="chat", attributes=USED), service="stuck"))
+    [before] = server.admin("/runs").json()["runs"]
+    server.stop()
+    server.start()
+    [after] = server.admin("/runs").json()["runs"]
+    assert (before["repeating"], before["input_tokens"]) == ("chat", 500)
+    ages = dict.fromkeys(["age_seconds", "idle_seconds"])
+    assert after | ages == before | ages
+
+
 def test_the_view_the_counter_and_the_receipts_agree(serve, back_end):
     to = back_end()
     server = serve(export=export_to(to), budget={"events": 40, "fragments": 10})

@@ -172,7 +172,7 @@ def test_requests_that_log_an_event_do_not_crowd_out_live_runs():
     harness = Harness(run={"max_runs": 10})
     harness.send(session(1, deltas=300))
     harness.send([record(n, "page.view", trace=n) for n in range(1, 100)])
-    assert (len(harness.budget.runs.groups[LIVE]), harness.budget.evictions) == (1, 0)
+    assert (harness.budget.runs.count(LIVE), harness.budget.evictions) == (1, 0)
 
 
 def test_an_endless_session_is_remembered_in_constant_room():

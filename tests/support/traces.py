@@ -169,6 +169,10 @@ class Harness:
         stand_ins = self.budget.fail(self._read(request(spans)), Reason.EXPORT_FAILED, self.now)
         return self._collect(stand_ins + self.budget.report_failures(self.now))
 
+    def pack(self):
+        """As `serve` does with the runs that many others have followed."""
+        pages.pack_idle(self.budget, everything=True)
+
     def restart(self):
         """Go on from a checkpoint of what has changed, as `serve` does after a kill."""
         for item in (item for run in self.budget.holding() for item in run.window.held()):

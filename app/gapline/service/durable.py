@@ -207,8 +207,7 @@ class DurableStage:
             stage.emit(stage.budget.outlet.take(), head.time)
         else:
             store.restore(stage.budget)
-        seen_at = (run.seen_at for run in stage.budget.runs.records())
-        number, latest = 0, max(head.time, self.now(), *seen_at)
+        number, latest = 0, max(head.time, self.now(), stage.budget.restored_time)
         for number, entry in enumerate(self.journal.replay(head.epoch), 1):
             if isinstance(entry, Damage):
                 self.report_damage(f"{entry.size} bytes of the journal are unreadable, and lost")

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from operator import attrgetter
+from operator import methodcaller
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -19,11 +19,10 @@ from gapline.service.pipeline import Pipeline
 T = TypeVar("T")
 
 _RUNS_AT_A_TIME = 2000
+_UNPACKED_AT_A_TIME = 100
 _PAUSE_SECONDS = 0.001
 # A ranking is used for this many times as long as it took, however many people are watching.
 _REUSE = 100
-
-_events_arrived = attrgetter("window.accounts.events_arrived")
 
 
 class Ranked(NamedTuple):
@@ -64,7 +63,7 @@ class LiveRuns:
 
     def count(self) -> int:
         with self._pipeline.inspect() as stage:
-            return len(stage.budget.runs.groups[LIVE])
+            return stage.budget.runs.count(LIVE)
 
     def busiest(self) -> list[Ranked]:
         """In order. Among very many runs, the order may be a few seconds old."""
@@ -79,18 +78,21 @@ class LiveRuns:
     def describe(self, ranked: Ranked) -> LiveRun | None:
         """As it is now. None if it has settled."""
         with self._pipeline.inspect() as stage:
-            run = stage.budget.runs.groups[LIVE].get(ranked.key)
-            return self._describe(run) if run else None
+            run = stage.budget.runs.get(ranked.key)
+            return self._describe(run) if run and run.group == LIVE else None
 
     def _rank(self) -> list[Ranked]:
         with self._pipeline.inspect() as stage:
-            # An ordered dict's own iterator looks up every key, and takes ten times as long.
-            live = list(dict.values(stage.budget.runs.groups[LIVE]))
+            known = list(stage.budget.runs.records.values())
+        every = chain.from_iterable(with_pauses(known, _RUNS_AT_A_TIME))
+        live = (record for record in every if record.group == LIVE)
+        busiest = heapq.nlargest(MOST_RUNS, live, key=methodcaller("extent"))
         ranking: list[Ranked] = []
-        every = chain.from_iterable(with_pauses(live, _RUNS_AT_A_TIME))
-        for run in heapq.nlargest(MOST_RUNS, every, key=_events_arrived):
-            if events := _events_arrived(run):  # Exempt spans are not counted.
-                ranking.append(Ranked(events, run.signal(), run.key, run.service))
+        for some in with_pauses(busiest, _UNPACKED_AT_A_TIME):
+            with self._pipeline.inspect() as stage:
+                for run in filter(None, (stage.budget.runs.get(record.key) for record in some)):
+                    if events := run.extent():  # Exempt spans are not counted.
+                        ranking.append(Ranked(events, run.signal(), run.key, run.service))
         return sorted(ranking, reverse=True)
 
     def _describe(self, run: Run) -> LiveRun:

@@ -74,7 +74,7 @@ class Metrics:
             "processor_resent_spans", "Known as repeats.", int(budget.outlet.resent_spans)
         )
         yield counter("processor_evicted_runs", "Settled for want of memory.", budget.evictions)
-        live = len(budget.runs.groups[LIVE])
+        live = int(budget.runs.count(LIVE))
         yield gauge("processor_live_runs", "Runs not yet settled.", live)
         yield gauge("processor_settled_runs", "Settled runs kept.", len(budget.runs) - live)
         yield gauge("processor_held_bytes", "In memory or on disk.", int(budget.outlet.held_bytes))

@@ -27,6 +27,7 @@ from gapline.settings.types import MIB
 from gapline.spool.held import HeldFiles
 from gapline.spool.journal import Entry, Kind
 from gapline.spool.outbox import Lane, Position
+from gapline.spool.pages import pack_idle
 from gapline.spool.resends import Generation, Resends
 from gapline.spool.store import Head
 from gapline.wire.edit import WireEditor
@@ -122,6 +123,7 @@ class Stage:
                 if self.head.archive and items:
                     self._archive(entry, items)
                 self.emit(self.budget.admit(items, entry.time), entry.time)
+                pack_idle(self.budget)
             case Kind.METRICS | Kind.LOGS:
                 self._accept(SIGNALS[entry.kind], entry, count_items(entry.body), relay=True)
                 if self.head.archive and entry.kind is Kind.LOGS:

@@ -14,7 +14,7 @@ from gapline.budget.lineage import Lineage
 from gapline.budget.lineages import Lineages
 from gapline.budget.outlet import Editor, Outlet
 from gapline.budget.receipt import Reason, Trigger
-from gapline.budget.registry import Registry
+from gapline.budget.registry import Packed, Record, Registry
 from gapline.budget.reporting import Reporter
 from gapline.budget.run import Phase, Run, Settle, run_key
 from gapline.budget.window import ALL_DUE, Window
@@ -54,27 +54,30 @@ class Budget:
         self.histories: Final = Histories(int(settings.max_history_bytes))
         self.profiles: Final = Profiles(policy)
         self.evictions = 0
+        self.restored_time = 0.0  # the latest at which a stored run was seen
         self._idle_timeout = settings.idle_timeout
         self._max_delay = settings.max_delay
         self._interim_after = settings.interim_after
         self._max_runs = settings.max_runs
         self._reporter: Final = Reporter(instance, archive, random_bytes, self.lineages)
-        self._timed: Final[dict[bytes, Run]] = {}  # those that wait for more than the idle timeout
+        self._timed: Final[dict[bytes, Run]] = {}  # see `Run.has_timers`
         self._failing: Final[dict[bytes, None]] = {}
         self._open: Final[dict[bytes, Run]] = {}
         self._least_held: i64 = 0  # what `relieve` could not get below
 
     def new_run(self, key: bytes, profile: str) -> Run:
-        run = Run(key, Window(self.profiles.limits(profile), self.outlet))
-        run.profile = profile
-        return run
+        return Run(key, profile, Window(self.profiles.limits(profile), self.outlet))
 
-    def restore(self, runs: list[Run], lineages: list[Lineage]) -> None:
-        self.runs.restore(runs)
-        self.lineages.restore(lineages)
-        for run in runs:
-            self._set_timers(run)
-            self.histories.count(run)
+    def restore(self, run: Run) -> None:
+        """Take a stored run. `resume` must follow."""
+        self.runs.restore(run)
+        self._set_timers(run)
+        self.histories.count(run)
+        self.restored_time = max(self.restored_time, run.seen_at)
+
+    def resume(self) -> None:
+        self.runs.resume()
+        self.lineages.registry.resume()
 
     def readmit(self, run: Run, items: list[Item]) -> None:
         """Take back spans that an earlier release held. Any that leave wait in the outlet."""
@@ -183,8 +186,8 @@ class Budget:
         return self._finish(now, is_use=False)
 
     def shut_down(self, now: float) -> list[Item]:
-        """Let go of everything."""
-        for run in self._by_last_use(list((self._timed | self.runs.groups[LIVE]).values())):
+        """Let go of everything. A run that holds nothing and owes no receipt stays as it is."""
+        for run in self._by_last_use(list(self._timed.values())):
             self._settle(self._touch(run), causes.SHUTDOWN)
         return self._finish(now, is_use=False)
 
@@ -282,7 +285,8 @@ class Budget:
                 self.lineages.open(run.key).is_finished = True
 
     def _idle_run(self, now: float) -> Run | None:
-        run = self.runs.oldest(LIVE)
+        oldest = self.runs.oldest(LIVE)
+        run = self.runs.unpacked(oldest) if oldest is not None else None
         return run if run is not None and now - run.seen_at >= self._idle_timeout else None
 
     def _due_runs(self, now: float) -> list[Run]:
@@ -309,7 +313,7 @@ class Budget:
         return self._interim_after * float(1 << min(run.interims, 32))
 
     def _set_timers(self, run: Run) -> None:
-        if run.has_unfinished_business() or run.phase is Phase.CLOSING:
+        if run.has_timers():
             self._timed[run.key] = run
         elif self._timed:
             self._timed.pop(run.key, None)
@@ -334,9 +338,13 @@ class Budget:
 
     def _finish(self, now: float, is_use: bool = True) -> list[Item]:
         self._close(now, is_use)
-        for _ in range(len(self.runs) - self._max_runs):
-            runs = self.runs
-            run = cast(Run, runs.oldest(FINISHED) or runs.oldest(PAUSED) or runs.oldest(LIVE))
+        runs = self.runs
+        for _ in range(len(runs) - self._max_runs):
+            record = cast(Record, runs.oldest(FINISHED) or runs.oldest(PAUSED) or runs.oldest(LIVE))
+            if record.group == FINISHED and isinstance(record, Packed):  # It has nothing to say.
+                runs.remove(record)
+                continue
+            run = runs.unpacked(record)
             self._evict(run, now)
             runs.remove(run)
             self.histories.forget(run)

@@ -38,6 +38,7 @@ CHILD: Final = 64
 _BASE_BYTES: Final = 400
 _LABEL_BYTES: Final = 200
 _MOST_LABEL_BYTES: Final = 16 << 20
+_MOST_ROWS_PACKED: Final = 64  # A longer one is mostly its table, which would not shrink.
 STAND_IN_BYTES: Final = 176  # encoded and marked, without its name and origin
 _STAND_IN: Final = Synthetic({marks.STAND_IN: True})
 
@@ -81,6 +82,12 @@ class Lineage(Record):
         self.awaited: i64 = 0  # spans that have yet to follow a child that has left
         self.unseen: i64 = 0  # needed parents in the same process that have not arrived
         self._watched: dict[int, Item] | None = None
+
+    def extent(self) -> i64:
+        return self.counted_memory
+
+    def can_be_packed(self) -> bool:
+        return not self.held and self.labels is None and self.rows.size <= _MOST_ROWS_PACKED
 
     def is_resend(self, item: Item) -> bool:
         """Whether it repeats an earlier span. If not, it is known from now on."""

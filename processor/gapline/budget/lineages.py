@@ -1,12 +1,12 @@
 """The parent links of all traces, within a bound on their memory."""
 
-from typing import Final, final
+from typing import Final, cast, final
 
 from mypy_extensions import i64
 
 from gapline.budget.item import Item
 from gapline.budget.lineage import Lineage
-from gapline.budget.registry import Registry
+from gapline.budget.registry import Record, Registry
 
 _UNFINISHED: Final = 0
 _FINISHED: Final = 1
@@ -30,11 +30,10 @@ class Lineages:
         """Opened for a change."""
         return self.of_records if item.origin.is_of_records else self.open(item.trace_id)
 
-    def restore(self, lineages: list[Lineage]) -> None:
-        self.registry.restore(lineages)
-        for lineage in lineages:
-            lineage.counted_memory = lineage.memory()
-            self._count(lineage, 1)
+    def restore(self, lineage: Lineage) -> None:
+        self.registry.restore(lineage)
+        lineage.counted_memory = lineage.memory()
+        self._count(lineage, 1)
 
     def open(self, trace_id: bytes) -> Lineage:
         """For a change. `close` must follow."""
@@ -62,17 +61,17 @@ class Lineages:
     def next_to_forget(self) -> Lineage | None:
         """An unfinished one, if forgetting finished ones is not enough."""
         while self._finished_memory > self._max_bytes // 4 or self.memory > self._max_bytes:
-            lineage = self.registry.oldest(_FINISHED)
-            if lineage is None:
-                return self.registry.oldest(_UNFINISHED)
-            self.forget(lineage)
+            if (oldest := self.registry.oldest(_FINISHED)) is not None:
+                self.forget(oldest)
+            else:
+                return self.registry.unpacked(cast(Record, self.registry.oldest(_UNFINISHED)))
         return None
 
-    def forget(self, lineage: Lineage) -> None:
+    def forget(self, lineage: Record) -> None:
         self._count(lineage, -1)
         self.registry.remove(lineage)
 
-    def _count(self, lineage: Lineage, sign: i64) -> None:
-        self.memory += sign * lineage.counted_memory
+    def _count(self, lineage: Record, sign: i64) -> None:
+        self.memory += sign * lineage.extent()
         if lineage.group == _FINISHED:
-            self._finished_memory += sign * lineage.counted_memory
+            self._finished_memory += sign * lineage.extent()

@@ -36,7 +36,7 @@ class Ranker:
     def __init__(self) -> None:
         self.names: Final = HashTable(3)
         self.repeating: Name | None = None  # the name that most of its latest spans have
-        self._lead: i64 = 0
+        self.lead: i64 = 0
 
     def rank(self, item: Item) -> None:
         is_novel = self._count(item, 1) > 0
@@ -51,10 +51,10 @@ class Ranker:
 
     def _note_repeat(self, name: Name) -> None:
         """A running vote, with a lead so small that it soon follows a change."""
-        if self._lead == 0:
+        if self.lead == 0:
             self.repeating = name
         is_same = self.repeating is not None and self.repeating.key == name.key
-        self._lead = min(self._lead + 1, _LARGEST_LEAD) if is_same else self._lead - 1
+        self.lead = min(self.lead + 1, _LARGEST_LEAD) if is_same else self.lead - 1
 
     def _rank_events(self, item: Item) -> None:
         ranked: list[Events] = []

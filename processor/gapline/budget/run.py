@@ -16,6 +16,8 @@ FINISHED when it has settled, and a busy gateway's sessions do not crowd out its
 from enum import Enum
 from typing import Final, final
 
+from mypy_extensions import i64, mypyc_attr
+
 from gapline.budget.item import Item
 from gapline.budget.lineage import Lineage
 from gapline.budget.receipt import LOGS, TRACES, Trigger
@@ -26,6 +28,7 @@ from gapline.conventions import kind
 TRACE_ID_BYTES: Final = 16
 LONG_SILENCE_SECONDS: Final = 3600.0
 CLOSING_SECONDS: Final = 1.0
+_MOST_TURNS_PACKED: Final = 64
 # Each is a byte longer than a trace id, so that no name can pass for one.
 _NAMED: Final = b"run.attributes/v="
 _RECORDS: Final = b"log.records/trace"
@@ -59,15 +62,16 @@ FORGOTTEN: Final = Settle(Trigger.EVICTED, is_final=True)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Run(Record):
-    def __init__(self, key: bytes, window: Window) -> None:
+    def __init__(self, key: bytes, profile: str, window: Window) -> None:
         super().__init__(key)
         self.window: Final = window
         self.is_trace = len(key) == TRACE_ID_BYTES  # and of its spans, so that a root ends it
         self.is_of_records = not (self.is_trace or key.startswith(_NAMED))
         is_named = not (self.is_trace or key.startswith(_RECORDS))
         self.name = key[len(_NAMED) :].decode() if is_named else None
-        self.profile = ""
+        self.profile = profile
         self.phase = Phase.FINISHED
         self.service = ""  # of its first span
         self.started_at = 0.0
@@ -89,6 +93,19 @@ class Run(Record):
 
     def signal(self) -> str:
         return LOGS if self.is_of_records else TRACES
+
+    def extent(self) -> i64:
+        return self.window.accounts.events_arrived
+
+    def can_be_packed(self) -> bool:
+        shortener, usage = self.window.shortener, self.window.accounts.usage
+        if self.has_timers() or (shortener is not None and shortener.memory()):
+            return False
+        return usage is None or len(usage.spans) <= _MOST_TURNS_PACKED
+
+    def has_timers(self) -> bool:
+        """Whether it waits for more than the idle timeout."""
+        return self.has_unfinished_business() or self.phase is Phase.CLOSING
 
     def is_live(self) -> bool:
         return self.phase is Phase.RUNNING or self.phase is Phase.CLOSING

@@ -7,8 +7,8 @@ left out, since they can be worked out again. So are payloads: the spool keeps e
 from operator import attrgetter
 from typing import Any, Final, final
 
-from gapline.budget.core import Budget
 from gapline.budget.item import Events, Item, Name, Origin
+from gapline.budget.limits import Profiles
 from gapline.budget.lineage import Labels, Lineage
 from gapline.budget.outlet import Outlet
 from gapline.budget.receipt import Reason
@@ -17,6 +17,7 @@ from gapline.budget.run import Phase, Run
 from gapline.budget.shortening import Shortener
 from gapline.budget.tally import Tally
 from gapline.budget.usage import COUNTS, UsageByModel, UsageLedger
+from gapline.budget.window import Window
 from gapline.conventions.turns import ModelSpan
 from gapline.history.memory import History
 
@@ -76,7 +77,7 @@ class Packer:
         self._numbers: dict[int, int] = {}
 
     def run(self, run: Run) -> Values:
-        window, accounts = run.window, run.window.accounts
+        window, accounts, repeating = run.window, run.window.accounts, run.window.ranker.repeating
         return (
             run.profile,
             run.phase.value,
@@ -89,6 +90,7 @@ class Packer:
             _pack_ledger(accounts.failed_usage),
             [self._item(item) for item in window.held()],
             _pack_histories(window.shortener),
+            None if repeating is None else (repeating.key, repeating.text, window.ranker.lead),
         )
 
     def lineage(self, lineage: Lineage) -> Values:
@@ -123,47 +125,42 @@ class Packer:
 
 @final
 class Unpacker:
-    """Lineages come first, since held spans belong to them."""
+    """A run's lineages must be in the outlet's registry first, since held spans belong to them."""
 
-    def __init__(self, budget: Budget) -> None:
-        self._budget = budget
-        self._runs: list[Run] = []
-        self._lineages: dict[bytes, Lineage] = {}
+    def __init__(self, profiles: Profiles, outlet: Outlet) -> None:
+        self._profiles, self._outlet = profiles, outlet
         self._origins: dict[int, Origin] = {}
         self._names: dict[int, Name] = {}
 
-    def lineage(self, key: bytes, values: Values, origins: list[Values]) -> None:
-        fields, rows, labels = values
-        lineage = self._lineages[key] = Lineage(key)
-        LINEAGE.fill(lineage, fields)
-        lineage.rows.load(rows)
-        for name_key, text, origin in labels:
+    def lineage(self, key: bytes, values: Values, origins: list[Values]) -> Lineage:
+        lineage = unlabelled_lineage(key, values)
+        for name_key, text, origin in values[2]:
             lineage.labels = lineage.labels or Labels()
             lineage.labels.number(self._name(name_key, text), self._origin(origins[origin]))
+        return lineage
 
-    def run(self, key: bytes, values: Values, origins: list[Values]) -> None:
+    def run(self, key: bytes, values: Values, origins: list[Values]) -> Run:
         profile, phase, fields, counters, totals, names, tallies = values[:7]
-        usage, failed_usage, held, histories = values[7:]
-        run = self._budget.new_run(key, profile)
+        usage, failed_usage, held, histories = values[7:11]
+        run = Run(key, profile, Window(self._profiles.limits(profile), self._outlet))
         window, accounts = run.window, run.window.accounts
         run.phase = Phase(phase)
         RUN.fill(run, fields)
         WINDOW.fill(window, counters)
         window.set_limits(window.limits)
         window.ranker.names.load(names)
+        for name_key, text, lead in filter(None, values[11:]):
+            window.ranker.repeating, window.ranker.lead = self._name(name_key, text), lead
         ACCOUNTS.fill(accounts, totals)
         accounts.tallies = [self._tally(tally, origins) for tally in tallies]
         accounts.usage, accounts.failed_usage = _unpack_ledger(usage), _unpack_ledger(failed_usage)
         if histories is not None:  # also when the settings no longer ask for one
-            shortener = window.shortener = Shortener(self._budget.outlet)
-            _unpack_histories(shortener, histories, self._budget.outlet)
+            shortener = window.shortener = Shortener(self._outlet)
+            _unpack_histories(shortener, histories, self._outlet)
         for packed in held:
             item, seats = self._item(packed, origins)
             window.hold(item).ending.restore(item, seats)
-        self._runs.append(run)
-
-    def finish(self) -> None:
-        self._budget.restore(self._runs, list(self._lineages.values()))
+        return run
 
     def _tally(self, values: Values, origins: list[Values]) -> Tally:
         reason, origin, fields, names, calls = values
@@ -181,12 +178,14 @@ class Unpacker:
         ITEM.fill(item, fields)
         item.events = [self._events(each) for each in events]
         item.usage = _unpack_model_span(usage) if usage is not None else None
-        lineage = self._lineages.get(item.trace_id)
+        lineages = self._outlet.lineages
+        lineage = lineages.registry.get(item.trace_id)
         if item.origin.is_of_records:
-            lineage = self._budget.lineages.of_records
+            lineage = lineages.of_records
         if lineage is None:  # Damage has cost it.
-            lineage = self._lineages[item.trace_id] = Lineage(item.trace_id)
+            lineage = Lineage(item.trace_id)
             lineage.group = 0
+            lineages.restore(lineage)
         item.lineage = lineage
         lineage.held += 1
         return item, seats
@@ -208,6 +207,14 @@ class Unpacker:
             self._origins[key] = Origin(None, None, key, 0)
             ORIGIN.fill(self._origins[key], values)
         return self._origins[key]
+
+
+def unlabelled_lineage(key: bytes, values: Values) -> Lineage:
+    lineage = Lineage(key)
+    LINEAGE.fill(lineage, values[0])
+    lineage.rows.load(values[1])
+    lineage.counted_memory = lineage.memory()
+    return lineage
 
 
 def _pack_histories(shortener: Shortener | None) -> Values:

@@ -56,7 +56,11 @@ class Upgrade:
     def restore(self, runs: Iterable[Stored], lineages: Iterable[Stored]) -> None:
         in_order = sorted(runs, key=itemgetter("turn"))
         restored = [self._run(stored) for stored in in_order]
-        self._budget.restore(restored, [self._lineage(stored) for stored in lineages])
+        for run in restored:
+            self._budget.restore(run)
+        for stored in lineages:
+            self._budget.lineages.restore(self._lineage(stored))
+        self._budget.resume()
         for run, stored in zip(restored, in_order, strict=True):
             if held := [self._held(span) for span in stored.get("held", ())]:
                 self._budget.readmit(run, held)

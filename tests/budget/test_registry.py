@@ -1,0 +1,68 @@
+"""Records stay in order of last use, and packing one changes nothing but its memory."""
+
+import random
+
+import pytest
+
+from gapline.budget.lineage import Lineage
+from gapline.budget.registry import Packed, Registry
+from gapline.hashtable import ABSENT, HashTable
+from gapline.spool import pages
+from tests.support.traces import Harness, ordinals, span, steps
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_oldest_and_the_idle_are_those_of_a_plain_list(seed):
+    dice, registry = random.Random(seed), Registry(2)
+    in_order, offered = [], set()
+    for _ in range(3000):
+        key, group = bytes([dice.randrange(40)]), dice.randrange(2)
+        record = registry.get(key) or Lineage(key)
+        if record in in_order:
+            in_order.remove(record)
+        if record.group >= 0 and dice.random() < 0.2:
+            registry.remove(record)
+        else:
+            registry.use(record, group)
+            in_order.append(record)
+            offered.discard(record)
+        of_group = [each for each in in_order if each.group == group]
+        assert registry.count(group) == len(of_group)
+        if dice.random() < 0.02:
+            assert registry.oldest(group) is (of_group[0] if of_group else None)
+        if dice.random() < 0.1:
+            waiting = [each for each in of_group if each not in offered]
+            assert registry.next_to_pack(group, 0) is (waiting[0] if waiting else None)
+            offered.update(waiting[:1])
+
+
+def test_finished_runs_are_packed_and_a_late_span_carries_on():
+    harness = Harness()
+    for trace in range(1, 401):
+        harness.send([*steps(2, 2, trace=trace), span(1, trace=trace)])
+        pages.pack_idle(harness.budget)
+    for registry in (harness.budget.runs, harness.budget.lineages.registry):
+        is_packed = [isinstance(each, Packed) for each in registry.records.values()]
+        assert is_packed == [True] * 144 + [False] * 256
+    assert harness.send(steps(2, 1, trace=1)) == []  # a resend
+    assert ordinals(harness.send(steps(4, 1, trace=1))) == [4]
+
+
+def test_packed_runs_are_forgotten_with_their_share_of_the_links():
+    harness = Harness(run={"max_runs": 5, "max_link_bytes": 20_000})
+    for trace in range(1, 60):
+        harness.send([span(1, trace=trace)])
+        harness.pack()
+    lineages = harness.budget.lineages
+    assert (len(harness.budget.runs), harness.budget.evictions) == (5, 0)
+    left = [lineages.registry.get(key).memory() for key in list(lineages.registry.records)]
+    assert lineages.memory == sum(left) <= 5000
+
+
+@pytest.mark.parametrize("step", [1, -1, 1 << 31, 1 << 48])
+def test_a_hash_table_finds_keys_that_differ_in_few_bits(step):
+    table = HashTable(2)
+    assert [table.add(n * step) for n in range(0, 6000, 2)] == list(range(3000))
+    assert [table.find(n * step) for n in range(6000)] == [
+        ABSENT if n % 2 else n // 2 for n in range(6000)
+    ]
