@@ -22,10 +22,10 @@ with atheris.instrument_imports(include=["gapline"]):
     from gapline.budget.receipt import Reason
     from gapline.conventions import kind
     from gapline.errors import BadInputError
+    from gapline.otlp.cursor import framed
     from gapline.otlp.messages import SHALLOW
     from gapline.otlp.signals import Signal
     from gapline.otlp.split import count_items
-    from gapline.otlp.wire import FIRST_FIELD, SECOND_FIELD, framed
     from gapline.service import pipeline
     from gapline.settings.model import PolicySettings
     from gapline.spool import pages
@@ -89,8 +89,8 @@ def _protobuf_accepts(request):
 
 def fuzz_spans(data):
     """Sound framing around whatever spans, so that fewer inputs are refused at the door."""
-    scope = b"".join(framed(SECOND_FIELD, span) for span in data.split(BETWEEN_SPANS))
-    fuzz_wire(framed(FIRST_FIELD, framed(SECOND_FIELD, scope)))
+    scope = b"".join(framed(0x12, span) for span in data.split(BETWEEN_SPANS))
+    fuzz_wire(framed(0x0A, framed(0x12, scope)))
 
 
 def _events(spans):

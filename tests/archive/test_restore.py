@@ -2,9 +2,9 @@
 
 import pytest
 
+from gapline.otlp.cursor import framed
 from gapline.otlp.messages import Span
 from gapline.otlp.signals import Signal
-from gapline.otlp.wire import framed
 from tests.support import backend as replies
 from tests.support.archiving import Archiving, Restored, cli, record, records_in, trace_id
 from tests.support.backend import Backend
@@ -89,7 +89,7 @@ def test_what_json_cannot_carry_is_pointed_out_and_protobuf_has_it(odd, writer, 
     ours, theirs = span(1).SerializeToString() + odd, span(1, trace=2).SerializeToString()
 
     def request_of(*spans):
-        return framed(b"\n", framed(b"\x12", b"".join(framed(b"\x12", each) for each in spans)))
+        return framed(0x0A, framed(0x12, b"".join(framed(0x12, each) for each in spans)))
 
     writer.pipeline.admit(Signal.TRACES, request_of(ours, theirs))
     writer.stop()

@@ -3,8 +3,8 @@
 import pytest
 
 from gapline.errors import BadInputError
+from gapline.otlp.cursor import framed
 from gapline.otlp.messages import Span, TracesRequest
-from gapline.otlp.wire import SECOND_FIELD, framed
 from tests.support.promises import assert_accounted
 from tests.support.traces import (
     CHUNK,
@@ -211,9 +211,9 @@ def test_unknown_fields_and_invalid_utf8_pass_also_on_a_trimmed_span():
     odd.name = b"\xff\xfe"
     odd.attributes.add(key=b"\xc3").value.string_value = b"\x80gap.kind"
     odd.links.add(trace_id=b"t" * 16, span_id=b"s" * 8)
-    scope = unknown + framed(SECOND_FIELD, odd.SerializeToString() + unknown)
+    scope = unknown + framed(0x12, odd.SerializeToString() + unknown)
     harness = Harness(budget={"fragments": 2})
-    kept, _ = harness.send_request(framed(b"\x0a", unknown + framed(SECOND_FIELD, scope)))
+    kept, _ = harness.send_request(framed(0x0A, unknown + framed(0x12, scope)))
 
     del kept.attributes[-2:], odd.events[-1]
     odd.dropped_events_count = 1
@@ -251,17 +251,17 @@ def test_a_span_of_no_run_passes_unbudgeted(trace_id):
     ("spans", "words"),
     [
         (b"\x12\x00" * 50_001, "more than 50,000 spans"),
-        (framed(SECOND_FIELD, b"\x5a\x00" * 500_001), "more than 500,000 span events"),
+        (framed(0x12, b"\x5a\x00" * 500_001), "more than 500,000 span events"),
     ],
     ids=["spans", "events"],
 )
 def test_a_request_with_too_many_spans_or_events_is_refused(spans, words):
     with pytest.raises(BadInputError, match=words):
-        Harness().send_request(framed(b"\x0a", framed(SECOND_FIELD, spans)))
+        Harness().send_request(framed(0x0A, framed(0x12, spans)))
 
 
 def test_a_span_that_ends_within_a_field_does_not_swallow_the_next():
-    torn = framed(SECOND_FIELD, span(1).SerializeToString() + b"\x2a\x20")
-    scope = torn + framed(SECOND_FIELD, span(2, name="n" * 50).SerializeToString())
+    torn = framed(0x12, span(1).SerializeToString() + b"\x2a\x20")
+    scope = torn + framed(0x12, span(2, name="n" * 50).SerializeToString())
     with pytest.raises(BadInputError, match="not an OTLP traces request"):
-        Harness().send_request(framed(b"\x0a", framed(SECOND_FIELD, scope)))
+        Harness().send_request(framed(0x0A, framed(0x12, scope)))

@@ -10,6 +10,7 @@ from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor import FieldDescriptor as Field
 
 from gapline.errors import BadInputError
+from gapline.otlp.cursor import framed
 from gapline.otlp.json import MAX_NESTING, from_json, parse_json, to_json
 from gapline.otlp.json.fields import is_repeated
 from gapline.otlp.messages import (
@@ -136,6 +137,19 @@ def test_every_field_agrees_with_protobufs_own_mapping(signal, seed):
     assert json.loads(written) == reference_write(message)
     assert message.FromString(from_json(signal, written)) == message
     assert message.FromString(from_json(signal, snake_case)) == message
+
+
+@pytest.mark.parametrize("signal", Signal)
+@pytest.mark.parametrize("seed", range(12))
+def test_fields_that_repeat_or_lie_apart_are_written_as_protobuf_reads_them(signal, seed):
+    rng, item = random.Random(seed), STOCK_REQUESTS[signal]
+    for number in (1, 2, 2):
+        item = item.fields_by_number[number].message_type
+    parts = [fill(message_factory.GetMessageClass(item)(), rng, 5) for _ in range(3)]
+    wire = b"\xf8\x07\x01".join(part.SerializeToString() for part in parts)  # an unknown field
+    wire = framed(0x0A, framed(0x12, framed(0x12, wire)))
+    expected = reference_write(stock_class(signal).FromString(wire))
+    assert json.loads(to_json(signal, wire)) == expected
 
 
 @pytest.mark.parametrize(
@@ -351,14 +365,6 @@ def test_invalid_utf8_and_nan_are_written_as_valid_json():
 def test_damaged_protobuf_is_bad_input(damage):
     with pytest.raises(BadInputError, match="protobuf"):
         to_json(Signal.TRACES, damage(request_of(Span(attributes=[{"key": b"k"}]))))
-
-
-def test_more_distinct_attributes_than_are_remembered_still_round_trip():
-    pairs = [
-        {"key": b"k%d" % n, "value": {"string_value": b"v" * (n % 200)}} for n in range(10_000)
-    ]
-    wire = request_of(Span(attributes=pairs * 2))
-    assert from_json(Signal.TRACES, to_json(Signal.TRACES, wire)) == wire
 
 
 def test_any_json_is_parsed_with_the_same_tolerance():

@@ -13,11 +13,11 @@ from gapline.exporters.items import Item, items_in, request_of
 from gapline.history.folding import REFERENCES
 from gapline.history.references import Reference
 from gapline.history.unfolding import references_in, unfold
+from gapline.otlp.cursor import MalformedError, content_of
 from gapline.otlp.files import Request
 from gapline.otlp.messages import SHALLOW
 from gapline.otlp.signals import Signal
 from gapline.wire import tags
-from gapline.wire.cursor import MalformedError, content_of
 from gapline.wire.tree import close_span, open_span
 
 _SCHEMA = """

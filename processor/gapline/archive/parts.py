@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from gapline.otlp.cursor import content_of, fields, framed
 from gapline.otlp.signals import Signal
 from gapline.wire import tags
-from gapline.wire.cursor import content_of, fields, framed
 
 
 class Part(NamedTuple):

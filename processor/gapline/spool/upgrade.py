@@ -18,9 +18,9 @@ from gapline.budget.run import Phase, Run
 from gapline.budget.tally import Tally
 from gapline.budget.usage import Usage
 from gapline.hashtable import fingerprint_of
+from gapline.otlp.cursor import content_of, fields, framed
 from gapline.settings.model import PolicySettings
 from gapline.wire import tags
-from gapline.wire.cursor import content_of, fields, framed
 from gapline.wire.reader import SpanReader
 
 Stored = dict[str, Any]

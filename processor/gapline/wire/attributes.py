@@ -9,8 +9,8 @@ from mypy_extensions import i64
 from gapline.budget.reading import Attributes, signed
 from gapline.conventions.classify import Classifier
 from gapline.hashtable import ABSENT, HashTable, fingerprint, fingerprint_of
+from gapline.otlp.cursor import Cursor, MalformedError, content_of, fields, framed, header
 from gapline.wire import tags
-from gapline.wire.cursor import Cursor, MalformedError, content_of, fields, framed, header
 
 _LENGTH_BITS: Final = 31
 

@@ -8,9 +8,9 @@ from gapline import marks
 from gapline.budget.item import Item
 from gapline.content.node import Node
 from gapline.history.repeats import Message
+from gapline.otlp.cursor import Cursor, fields, framed, header
 from gapline.wire import tags
 from gapline.wire.attributes import key_of
-from gapline.wire.cursor import Cursor, fields, framed, header
 from gapline.wire.record_content import read_message
 from gapline.wire.tree import close_span, open_span
 

@@ -9,11 +9,11 @@ from gapline.budget.item import Item, Origin
 from gapline.budget.reading import Describer
 from gapline.errors import TooManyItemsError
 from gapline.hashtable import fingerprint
+from gapline.otlp.cursor import Cursor
 from gapline.otlp.signals import Signal
 from gapline.settings.model import PolicySettings
 from gapline.wire import tags
 from gapline.wire.attributes import WireAttributes
-from gapline.wire.cursor import Cursor
 from gapline.wire.requests import RequestReader, digest, seek
 
 MOST_EVENTS: Final = 500_000

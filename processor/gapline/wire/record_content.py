@@ -10,9 +10,9 @@ from gapline.budget.item import Item, Synthetic
 from gapline.content.node import ATTRIBUTE, ELEMENT, Node
 from gapline.conventions.table import EVENT_NAME
 from gapline.history.repeats import MARKS, Message, Repetition, digest_of_message
+from gapline.otlp.cursor import Cursor, MalformedError, content_of, fields, framed, header
 from gapline.wire import tags
 from gapline.wire.attributes import encode_attribute, key_of
-from gapline.wire.cursor import Cursor, MalformedError, content_of, fields, framed, header
 from gapline.wire.tree import open_value
 
 _INFO: Final = 9

@@ -7,11 +7,11 @@ from mypy_extensions import i64
 from gapline.budget.item import Item, Origin
 from gapline.budget.record_reading import RecordDescriber
 from gapline.budget.run import is_trace_id
+from gapline.otlp.cursor import Cursor, MalformedError
 from gapline.otlp.signals import Signal
 from gapline.settings.model import PolicySettings
 from gapline.wire import tags
 from gapline.wire.attributes import WireAttributes
-from gapline.wire.cursor import Cursor, MalformedError
 from gapline.wire.requests import RequestReader, seek
 
 

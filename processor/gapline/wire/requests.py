@@ -11,11 +11,11 @@ from gapline.budget.reading import Describer
 from gapline.budget.run import TRACE_ID_BYTES
 from gapline.errors import BadInputError, TooManyItemsError
 from gapline.hashtable import combine
+from gapline.otlp.cursor import Cursor, MalformedError, content_of
 from gapline.otlp.signals import Signal
 from gapline.otlp.split import halve
 from gapline.wire import tags
 from gapline.wire.attributes import scalars
-from gapline.wire.cursor import Cursor, MalformedError, content_of
 
 # An item can be two bytes on the wire and is hundreds in memory, so size is no bound.
 MOST_ITEMS: Final = 50_000

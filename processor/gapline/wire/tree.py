@@ -7,9 +7,9 @@ from mypy_extensions import i64
 
 from gapline.content.node import ATTRIBUTE, DEEPEST, ELEMENT, EVENT, LINK, ROOT, STATUS, Node
 from gapline.conventions import kind
+from gapline.otlp.cursor import Cursor, MalformedError, framed, header
 from gapline.wire import tags
 from gapline.wire.attributes import scalar
-from gapline.wire.cursor import Cursor, MalformedError, framed, header
 
 # By role: the tag of a node in a span, that of its attributes, and those that it is read from.
 _TAGS: Final = {

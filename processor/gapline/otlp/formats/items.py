@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from gapline.errors import BadInputError
+from gapline.otlp.cursor import framed
 from gapline.otlp.formats.traits import Format, Shortfall
 from gapline.otlp.messages import SHALLOW, Messages
 from gapline.otlp.signals import Signal
 from gapline.otlp.times import iso_nanos
 from gapline.otlp.values import PARENT_IS_REMOTE, any_value, wire_attributes, wire_text
-from gapline.otlp.wire import framed
 
 T = TypeVar("T")
 Attributes = Mapping[str, Any]
@@ -29,7 +29,7 @@ NANOS_PER_MICRO = 1000
 
 _Span, _LogRecord = SHALLOW["trace.v1.Span"], SHALLOW["logs.v1.LogRecord"]
 _REMOTENESS_IS_KNOWN = 0x100
-_EVENT_NAME_TAG = b"\x62"
+_EVENT_NAME_TAG = 0x62
 _SPANS_A_REQUEST = 512
 _STILL_OPEN = 2**64
 

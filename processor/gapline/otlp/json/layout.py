@@ -1,4 +1,4 @@
-"""How each JSON key is written as protobuf, read off the installed OTLP descriptors."""
+"""How each field is written in JSON and in protobuf, read off the installed OTLP descriptors."""
 
 from typing import Any, Final, final
 
@@ -53,9 +53,16 @@ class Layout:
     def __init__(self, field: Any) -> None:
         form, wire_type, numbers = _TYPES[field.type]
         self.field = field
+        self.key: Final[bytes] = b'"%b":' % field.json_name.encode()
+        self.number: i64 = field.number
+        self.wire_type: i64 = wire_type
         self.form: i64 = ID if field.name in ID_SIZES else form
         self.tag: i64 = field.number << 3 | wire_type
         self.lowest, self.beyond = numbers.start, numbers.stop
+        self.is_wide = numbers.stop > 2**32
+        self.is_optional: bool = field.has_presence  # so that its default is a value like any other
+        oneof = field.containing_oneof
+        self.has_rivals = oneof is not None and len(oneof.fields) > 1
         self.id_size = ID_SIZES.get(field.name, 0)
         self.is_repeated = is_repeated(field)
         self.is_nesting: bool = field.name in NESTING_FIELDS
@@ -63,7 +70,8 @@ class Layout:
         """Numbers in a list share this tag, and have none of their own."""
         if self.is_repeated and form > PACKED:
             self.packed_tag, self.tag = field.number << 3 | _LENGTH_DELIMITED, 0
-        self.members = layouts_of(field.message_type) if form == MESSAGE else {}
+        self.members: Final = layouts_of(field.message_type) if form == MESSAGE else {}
+        self.numbered: Final = numbered_layouts_of(field.message_type) if form == MESSAGE else []
         self.names = _names_of(field.enum_type) if form == ENUM else {}
         # JavaScript writes any whole number as an intValue, even 1e21. Those become doubles.
         self.otherwise: Layout | None = None
@@ -71,17 +79,30 @@ class Layout:
             self.otherwise = Layout(field.containing_type.fields_by_name["double_value"])
 
 
-_layouts: Final[dict[str, dict[str, Layout]]] = {}
+_by_key: Final[dict[str, dict[str, Layout]]] = {}
+_by_number: Final[dict[str, list[Layout | None]]] = {}
 
 
 def layouts_of(message: Any) -> dict[str, Layout]:
     """By every JSON key that may stand for a field."""
-    layouts = _layouts.get(message.full_name)
-    if layouts is None:
-        layouts = _layouts[message.full_name] = {}  # before its fields, since values hold values
-        for key, field in fields_by_key(message).items():
-            layouts[key] = Layout(field)
-    return layouts
+    _lay_out(message)
+    return _by_key[message.full_name]
+
+
+def numbered_layouts_of(message: Any) -> list[Layout | None]:
+    _lay_out(message)
+    return _by_number[message.full_name]
+
+
+def _lay_out(message: Any) -> None:
+    if message.full_name in _by_key:
+        return
+    # Registered before its fields are, since values hold values.
+    by_key = _by_key[message.full_name] = {}
+    size = max(message.fields_by_number, default=0) + 1
+    by_number = _by_number[message.full_name] = [None] * size
+    for key, field in fields_by_key(message).items():
+        by_key[key] = by_number[field.number] = by_number[field.number] or Layout(field)
 
 
 def _names_of(enum: Any) -> dict[str, int]:

@@ -1,126 +1,213 @@
-"""Wire bytes to OTLP/JSON, in the spelling that the specification prescribes."""
+"""Wire bytes to OTLP/JSON, in the spelling that the specification prescribes.
 
-import base64
+It says what a protobuf parser would have read: a list's items may lie apart, a later value replaces
+an earlier one, the parts of a message add up, and unknown fields and defaults are left out.
+"""
+
 import math
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from base64 import b64encode
+from typing import Final, cast, final
 
 import msgspec
-from google.protobuf.descriptor import FieldDescriptor as Field
-from google.protobuf.message import DecodeError
+from librt.strings import BytesWriter, read_f64_le, read_u32_le
+from librt.vecs import append, vec
+from mypy_extensions import i64
 
 from gapline.errors import BadInputError
-from gapline.otlp.json.fields import (
-    ANY_VALUE,
-    ID_SIZES,
-    KEY_VALUE,
-    MAX_NESTING,
-    NESTING_FIELDS,
-    is_repeated,
-)
-from gapline.otlp.memo import short_memo
-from gapline.otlp.messages import SHALLOW, STOCK_REQUESTS
+from gapline.otlp.cursor import LENGTH_DELIMITED, Cursor, MalformedError
+from gapline.otlp.json import layout
+from gapline.otlp.json.fields import MAX_NESTING
+from gapline.otlp.json.layout import Layout, numbered_layouts_of
+from gapline.otlp.messages import STOCK_REQUESTS
 from gapline.otlp.signals import Signal
 
-Converter = Callable[[Any], Any]
-
-_dump = msgspec.json.Encoder().encode
+_dump: Final = msgspec.json.Encoder().encode
+# Made at once, since threads could not share one that is half made.
+_REQUESTS: Final = {signal: numbered_layouts_of(STOCK_REQUESTS[signal]) for signal in Signal}
+_COMMA: Final = 0x2C
 
 
 def to_json(signal: Signal, request: bytes) -> bytes:
     """One export request as one line of OTLP/JSON, without a line end."""
-    message = SHALLOW.parse(signal, request)
     try:
-        return _dump(_message(STOCK_REQUESTS[signal], 0)(message))
-    except DecodeError as error:
-        raise BadInputError(f"an attribute is not valid protobuf: {error}") from None
+        return _Writer(request).request(_REQUESTS[signal])
+    except MalformedError as error:
+        raise BadInputError(f"not an OTLP {signal} request in protobuf: {error}") from None
 
 
-class _Members(dict[Any, tuple[str, Converter]]):
-    """The JSON key and converter of each field of one message type at one depth."""
+@final
+class _Writer:
+    """Every value is followed by a comma, which a closing bracket takes back."""
 
-    def __init__(self, message: Any, depth: int) -> None:
-        self._message = message
-        self._depth = depth
+    def __init__(self, data: bytes) -> None:
+        self._data: Final = data
+        self._cursor: Final = Cursor(data)
+        self._out: Final = BytesWriter()
+        self._depth: i64 = 0
+        # A stack of the fields of each open message: its number, and where its content lies.
+        self._numbers = vec[i64]()
+        self._starts = vec[i64]()
+        self._ends = vec[i64]()
+        self._count: i64 = 0
 
-    def __missing__(self, parsed_field: Any) -> tuple[str, Converter]:
-        field = self._message.fields_by_number[parsed_field.number]
-        depth = self._depth + (field.name in NESTING_FIELDS)
-        member: tuple[str, Converter]
-        if depth > MAX_NESTING:
-            # Readers would refuse the whole request. As its protobuf encoding, nothing is lost.
-            member = "bytesValue", lambda value: _base64(value.SerializeToString())
+    def request(self, fields: list[Layout | None]) -> bytes:
+        self._push(0, 0, len(self._data))
+        self._message(fields, 0, 0, 1)
+        self._out.truncate(len(self._out) - 1)
+        return self._out.getvalue()
+
+    def _message(self, fields: list[Layout | None], number: i64, first: i64, stop: i64) -> None:
+        """Its parts are the fields with this number among those from `first` up to `stop`."""
+        own = self._count
+        present: i64 = 0  # spares looking for most of those that are absent
+        for part in range(first, stop):
+            if self._numbers[part] == number:
+                present |= self._push_fields(fields, self._starts[part], self._ends[part])
+        self._out.write(b"{")
+        for each in range(i64(len(fields))):
+            if present & _bit(each) and (field := fields[each]) is not None:
+                self._member(fields, field, own, self._count)
+        self._close(b"},")
+        self._count = own
+
+    def _push_fields(self, fields: list[Layout | None], start: i64, end: i64) -> i64:
+        cursor = self._cursor
+        cursor.at = start
+        present: i64 = 0
+        while cursor.at < end:
+            tag = cursor.varint(end)
+            number, start = tag >> 3, cursor.at
+            if number > 0 and tag & 7 == LENGTH_DELIMITED:
+                content_end = cursor.content_end(end)
+                start, cursor.at = cursor.at, content_end
+            else:
+                cursor.skip(tag, end)
+            field = fields[number] if number < len(fields) else None
+            if field is None:
+                continue
+            if tag & 7 == field.wire_type or (tag == field.packed_tag and start < cursor.at):
+                self._push(number, start, cursor.at)
+                present |= _bit(number)
+        return present
+
+    def _push(self, number: i64, start: i64, end: i64) -> None:
+        at = self._count
+        if at == len(self._numbers):
+            self._numbers = append(self._numbers, 0)
+            self._starts, self._ends = append(self._starts, 0), append(self._ends, 0)
+        self._numbers[at], self._starts[at], self._ends[at] = number, start, end
+        self._count += 1
+
+    def _member(self, fields: list[Layout | None], field: Layout, first: i64, stop: i64) -> None:
+        out, last = self._out, i64(-1)
+        for at in range(first, stop):
+            number = self._numbers[at]
+            if number == field.number:
+                last = at
+            elif field.has_rivals and cast(Layout, fields[number]).has_rivals:
+                first, last = at + 1, -1  # another member of its oneof has replaced it
+        if last < 0:
+            return
+        if field.is_nesting and self._depth == MAX_NESTING:
+            self._too_deep(field, first, stop)
+            return
+        before = len(out)
+        out.write(field.key)
+        if field.is_repeated:
+            self._items(field, first, last + 1)
+        elif field.form == layout.MESSAGE:
+            self._depth += 1 if field.is_nesting else 0
+            self._message(field.numbered, field.number, first, last + 1)
+            self._depth -= 1 if field.is_nesting else 0
+        elif not (self._scalar(field, self._starts[last], self._ends[last]) or field.is_optional):
+            out.truncate(before)
+
+    def _too_deep(self, field: Layout, first: i64, stop: i64) -> None:
+        """Readers would refuse the whole request. As its protobuf encoding, nothing is lost."""
+        own = [at for at in range(first, stop) if self._numbers[at] == field.number]
+        encoded = b"".join([self._data[self._starts[at] : self._ends[at]] for at in own])
+        self._out.write(b'"bytesValue":')
+        self._quoted(b64encode(encoded))
+
+    def _items(self, field: Layout, first: i64, stop: i64) -> None:
+        self._out.write(b"[")
+        for at in range(first, stop):
+            if self._numbers[at] != field.number:
+                continue
+            start, end = self._starts[at], self._ends[at]
+            if field.form == layout.MESSAGE:
+                self._message(field.numbered, field.number, at, at + 1)
+                continue
+            self._scalar(field, start, end)
+            while field.packed_tag and self._cursor.at < end:
+                self._scalar(field, self._cursor.at, end)
+        self._close(b"],")
+
+    def _scalar(self, field: Layout, start: i64, end: i64) -> bool:
+        """False if it is the default."""
+        if field.form > layout.PACKED:
+            self._cursor.at = start
+            return self._number(field, end)
+        content = self._data[start:end]
+        if field.form == layout.TEXT:
+            # JSON cannot carry bytes that are not UTF-8, and many readers would refuse the request.
+            self._bare(_dump(content.decode("utf-8", "replace")))
         else:
-            member = field.json_name, _field(field, depth)
-        self[parsed_field] = member
-        return member
+            self._quoted(content.hex().encode() if field.form == layout.ID else b64encode(content))
+        return start < end
+
+    def _number(self, field: Layout, end: i64) -> bool:
+        cursor, form = self._cursor, field.form
+        if form in (layout.FIXED64, layout.DOUBLE):
+            bits = cursor.fixed64(end)
+        elif form == layout.FIXED32:
+            cursor.advance(4, end)
+            bits = i64(read_u32_le(self._data, cursor.at - 4))
+        else:
+            bits = cursor.varint(end)
+        if form == layout.DOUBLE:
+            self._bare(_dump(_double(read_f64_le(self._data, cursor.at - 8))))
+        elif form == layout.BOOL:
+            self._bare(b"true" if bits else b"false")
+        else:
+            number = _within(field, bits)
+            # A reader that holds numbers as doubles would round 64 bits.
+            if field.is_wide:
+                self._quoted(_dump(number))
+            else:
+                self._bare(_dump(number))
+            return number != 0
+        return bits != 0
+
+    def _bare(self, value: bytes) -> None:
+        self._out.write(value)
+        self._out.append(_COMMA)
+
+    def _quoted(self, value: bytes) -> None:
+        self._out.write(b'"')
+        self._out.write(value)
+        self._out.write(b'",')
+
+    def _close(self, bracket: bytes) -> None:
+        if self._out[-1] == _COMMA:
+            self._out.truncate(len(self._out) - 1)
+        self._out.write(bracket)
 
 
-@cache
-def _message(message: Any, depth: int) -> Converter:
-    members = _Members(message, depth)
-
-    def convert(parsed: Any) -> dict[str, Any]:
-        result = {}
-        for field, value in parsed.ListFields():
-            key, convert_value = members[field]
-            result[key] = convert_value(value)
-        return result
-
-    return convert
+def _bit(number: i64) -> i64:
+    return 1 << (number & 31)
 
 
-def _field(field: Any, depth: int) -> Converter:
-    message = field.message_type
-    convert: Converter
-    if message is None:
-        convert = bytes.hex if field.name in ID_SIZES else _SCALARS.get(field.type, int)
-    elif is_repeated(field) and message.full_name in (KEY_VALUE, ANY_VALUE):
-        convert = _unparsed(message, depth)
-    else:
-        convert = _message(message, depth)
-    # A slice copies the items out in one call, where iterating ends in a costly IndexError.
-    return (lambda items: list(map(convert, items[:]))) if is_repeated(field) else convert
-
-
-@cache
-def _unparsed(message: Any, depth: int) -> Converter:
-    parse = SHALLOW[message.full_name].FromString
-    convert = _message(message, depth)
-    if depth > 0:
-        return lambda wire: convert(parse(wire))
-
-    # Most attributes recur on span after span.
-    def render(wire: bytes) -> msgspec.Raw:
-        return msgspec.Raw(_dump(convert(parse(wire))))
-
-    return short_memo(render, size_of_key=len).__getitem__
-
-
-def _text(value: bytes) -> str:
-    # JSON has no way to carry bytes that are not UTF-8, and many readers would refuse the request.
-    return value.decode("utf-8", "replace")
-
-
-def _base64(value: bytes) -> str:
-    return base64.b64encode(value).decode()
+def _within(field: Layout, bits: i64) -> int:
+    """The number that the field's type makes of these bits."""
+    number, lowest, beyond = int(bits), field.lowest, field.beyond
+    if field.form == layout.ZIGZAG:
+        number %= beyond - lowest
+        return number >> 1 ^ -(number & 1)
+    return number if lowest <= number < beyond else (number - lowest) % (beyond - lowest) + lowest
 
 
 def _double(value: float) -> float | str:
     if math.isfinite(value):
         return value
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-
-
-_SCALARS: dict[int, Converter] = {
-    Field.TYPE_STRING: _text,
-    Field.TYPE_BYTES: _base64,
-    Field.TYPE_BOOL: bool,
-    Field.TYPE_DOUBLE: _double,
-    Field.TYPE_INT64: str,
-    Field.TYPE_UINT64: str,
-    Field.TYPE_SINT64: str,
-    Field.TYPE_FIXED64: str,
-    Field.TYPE_SFIXED64: str,
-}

@@ -45,7 +45,7 @@ class Cursor:
         return self.at + size
 
     def fixed64(self, end: i64) -> i64:
-        self._advance(8, end)
+        self.advance(8, end)
         return read_i64_le(self.data, self.at - 8)
 
     def skip(self, tag: i64, end: i64) -> None:
@@ -57,13 +57,13 @@ class Cursor:
         elif wire_type == VARINT:
             self.varint(end)
         elif wire_type == FIXED64:
-            self._advance(8, end)
+            self.advance(8, end)
         elif wire_type == FIXED32:
-            self._advance(4, end)
+            self.advance(4, end)
         else:
             raise MalformedError("a field is of no known wire type")
 
-    def _advance(self, size: i64, end: i64) -> None:
+    def advance(self, size: i64, end: i64) -> None:
         if size > end - self.at:
             raise MalformedError("a message ends in the middle of a field")
         self.at += size
