@@ -16,10 +16,14 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 COMPILED = (
     "hashtable.py",
+    "apply/counts.py",
+    "audit/coverage/content.py",
+    "audit/coverage/messages.py",
     "audit/inversions.py",
     "budget/*.py",
     "content/*.py",
     "conventions/kind.py",
+    "conventions/places.py",
     "conventions/turns.py",
     "history/*.py",
     "otlp/cursor.py",
@@ -27,6 +31,9 @@ COMPILED = (
     "otlp/json/layout.py",
     "otlp/json/scalars.py",
     "otlp/json/write.py",
+    "otlp/values.py",
+    "plan/noise.py",
+    "plan/totals.py",
     "sdk/log_reading.py",
     "sdk/opening.py",
     "sdk/reading.py",
@@ -61,7 +68,7 @@ class CompileHook(BuildHookInterface):
         self._scratch = tempfile.TemporaryDirectory()
         folder = Path(self._scratch.name)
         package = folder / "gapline"
-        for root in ("processor", "audit"):
+        for root in ("processor", "exporters", "audit", "app"):
             shutil.copytree(Path(self.root, root, "gapline"), package, dirs_exist_ok=True)
         sources = [
             str(path.relative_to(folder))

@@ -31,7 +31,7 @@ class Job:
         """Raises BadInputError, with nothing changed, if the request cannot be read."""
         if self._replay.readers.is_budgeted(request.signal):
             for items in self._replay.read(request):
-                self.summary.count_arrivals(items)
+                self.summary.counts.count_arrivals(items)
                 self._write(self._replay.admit(items))
             self._outputs.write(request.signal, b"")
         else:
@@ -49,15 +49,14 @@ class Job:
             ) from None
 
     def _write(self, items: list[Item]) -> None:
-        receipts = receipts_among(items)
         if path := self._settings.receipts:  # first, so that a wrong path costs no earlier output
             with naming(path):
                 if self._receipts is None:
                     descriptor = open_private(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
                     self._receipts = self._closing.enter_context(os.fdopen(descriptor, "wb"))
-                self._receipts.writelines(receipt.json_line() for receipt in receipts)
+                self._receipts.writelines(each.json_line() for each in receipts_among(items))
                 self._receipts.flush()
         self._outputs.write(Signal.TRACES, b"")  # An output that stays empty is still written.
         for rendered in self._replay.render(items):
             self._outputs.write(rendered.signal, rendered.request)
-        self.summary.count_departures(items, receipts)
+        self.summary.counts.count_departures(items)

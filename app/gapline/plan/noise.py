@@ -2,18 +2,15 @@
 
 import glob
 from collections import Counter
-from collections.abc import Sequence
-from typing import Literal
-
-import msgspec
+from typing import Final, Literal, NamedTuple
 
 from gapline.budget.item import LONGEST_NAME, Item
 from gapline.conventions import kind
 
-NAMES_LISTED = 5
-_NAMES_COUNTED = 10_000
-_LEAST_SHARE = 0.02
-_NOT_NOISE = (
+NAMES_LISTED: Final = 5
+_NAMES_COUNTED: Final = 10_000
+_LEAST_SHARE: Final = 0.02
+_NOT_NOISE: Final = (
     *(kind.STEP, kind.USAGE, kind.BILLED, kind.ERROR, kind.KEEP, kind.FRAGMENT),
     *(kind.INPUT, kind.OUTPUT, kind.RECEIPT, kind.STAND_IN, kind.PASSES),
 )
@@ -21,19 +18,18 @@ _NOT_NOISE = (
 AppliesTo = Literal["spans", "events", "logs"]
 
 
-class Noisy(msgspec.Struct, rename="camel"):
+class Noisy(NamedTuple):
     name: str
     applies_to: AppliesTo
-    count: int
-    rule: dict[str, str]
-    """For `rules.fragments`."""
+    total: int
+    rule: dict[str, str]  # for `rules.fragments`
 
 
 class Noise:
     def __init__(self) -> None:
         self._counts: Counter[tuple[AppliesTo, bytes]] = Counter()
 
-    def count(self, spans: Sequence[Item]) -> None:
+    def count(self, spans: list[Item]) -> None:
         counts, not_noise = self._counts, sum(_NOT_NOISE)
         for span in spans:
             if not span.traits & not_noise and span.parent:

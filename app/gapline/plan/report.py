@@ -20,7 +20,7 @@ def as_json(plan: Plan) -> bytes:
             "name": _name(trial, plan),
             "preset": trial.preset,
             "settings": _settings(trial),
-            "out": trial.out,
+            "out": _totals(trial.out),
             "runsTouched": trial.touched_runs,
             "runsWithGaps": trial.runs_with_gaps,
         }
@@ -29,9 +29,17 @@ def as_json(plan: Plan) -> bytes:
     report = {
         "version": JSON_VERSION,
         "runs": len(plan.runs),
-        "in": plan.arrived,
+        "in": _totals(plan.arrived),
         "alternatives": alternatives,
-        "noisiest": plan.noise.noisiest(plan.arrived.events),
+        "noisiest": [
+            {
+                "name": each.name,
+                "appliesTo": each.applies_to,
+                "count": each.total,
+                "rule": each.rule,
+            }
+            for each in plan.noise.noisiest(plan.arrived.events)
+        ],
         "recommended": alternatives[plan.trials.index(plan.recommended())],
     }
     return msgspec.json.format(msgspec.json.encode(report))
@@ -65,9 +73,9 @@ def as_lines(plan: Plan) -> Iterator[str]:
             [
                 (
                     f"  {shown(each.name)}",
-                    f"{each.count:,}",
+                    f"{each.total:,}",
                     each.applies_to,
-                    _share(each.count, arrived.events),
+                    _share(each.total, arrived.events),
                 )
                 for each in noisiest
             ]
@@ -107,6 +115,18 @@ def _settings(trial: Trial) -> dict[str, object]:
     budget, logs = trial.settings.budget, trial.settings.logs.model_dump(exclude_unset=True)
     own = {"budget": {"events": budget.events, "history": budget.history or "whole"}}
     return {**own, "logs": logs} if logs else {**own}
+
+
+def _totals(totals: Totals) -> dict[str, int]:
+    return {
+        "events": totals.events,
+        "spans": totals.spans,
+        "logRecords": totals.log_records,
+        "bytes": totals.bytes,
+        "turns": totals.turns,
+        "calls": totals.calls,
+        "errors": totals.errors,
+    }
 
 
 def _volume(totals: Totals) -> tuple[str, ...]:

@@ -5,33 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gapline.apply.replay import Replay
-from gapline.budget.item import Item, Synthetic
-from gapline.conventions import kind
+from gapline.budget.item import Item
 from gapline.otlp.files import Request
 from gapline.otlp.signals import Signal
 from gapline.plan.noise import Noise
-from gapline.plan.totals import Totals, sum_of
+from gapline.plan.totals import Arrivals, Outcome, Totals, sum_of
 from gapline.settings.model import Settings
 
 SIGNALS = (Signal.TRACES, Signal.LOGS)
 
 
-@dataclass(eq=False)
-class Outcome:
-    """Of one signal."""
-
-    out: Totals = field(default_factory=Totals)
-    touched_runs: set[int] = field(default_factory=set)
-    runs_with_gaps: set[int] = field(default_factory=set)
-
-    def count(self, items: list[Item]) -> None:
-        self.out.count(items)
-        for item in items:
-            if item.is_folded:
-                self.touched_runs.add(run_of(item))
-            elif isinstance(item.payload, Synthetic) and item.payload.receipt:
-                self.touched_runs.add(run_of(item))
-                self.runs_with_gaps.add(run_of(item))
+def _outcomes() -> dict[Signal, Outcome]:
+    return {signal: Outcome(signal is Signal.LOGS) for signal in SIGNALS}
 
 
 @dataclass(eq=False)
@@ -42,7 +27,7 @@ class Trial:
     flags: Mapping[str, object] = field(default_factory=dict)
     preset: str | None = None
     signals: tuple[Signal, ...] = SIGNALS
-    outcomes: dict[Signal, Outcome] = field(default_factory=lambda: {s: Outcome() for s in SIGNALS})
+    outcomes: dict[Signal, Outcome] = field(default_factory=_outcomes)
 
     @property
     def out(self) -> Totals:
@@ -62,8 +47,8 @@ class Plan:
 
     def __init__(self, trials: Sequence[Trial], closing: contextlib.ExitStack) -> None:
         self.trials = trials
-        self.arrived = Totals()
-        self.runs: set[int] = set()
+        self._arrivals = Arrivals()
+        self.arrived, self.runs = self._arrivals.totals, self._arrivals.runs
         self.noise = Noise()
         memory = max(1, trials[0].settings.run.max_held_bytes // len(trials))
         self._replays = {
@@ -76,8 +61,7 @@ class Plan:
         for trial, replay in self._replays.items():
             for items in replay.read(request) if request.signal in trial.signals else ():
                 if trial is self.trials[0]:
-                    self.arrived.count(items)
-                    self.runs.update(run_of(each) for each in items if not each.has(kind.PASSES))
+                    self._arrivals.count(items)
                     self.noise.count(items)
                 _let_out(trial, replay, replay.admit(items))
         self.arrived.bytes += len(request.data) if request.signal in SIGNALS else 0
@@ -113,13 +97,8 @@ class Plan:
         return smallest if is_worth_it and smallest.out.evidence() >= best.out.evidence() else best
 
 
-def run_of(item: Item) -> int:
-    return hash(item.run_id or item.trace_id)
-
-
 def _let_out(trial: Trial, replay: Replay, items: list[Item]) -> None:
     for rendered in replay.render(items):
         trial.outcomes[rendered.signal].out.bytes += len(rendered.request)
     for signal in trial.signals:
-        is_of_records = signal is Signal.LOGS
-        trial.outcomes[signal].count([i for i in items if i.origin.is_of_records is is_of_records])
+        trial.outcomes[signal].count(items)

@@ -188,11 +188,11 @@ class Item(Unit):
         is_edited = self.cut_values != 0 or self.has_gaps
         return is_edited or self.run_id is not None or self.has(kind.MARKED | kind.STAND_IN)
 
-    def fragments(self) -> i64:
-        """Among itself and the events that it keeps."""
-        count: i64 = 1 if self.has(kind.FRAGMENT) else 0
+    def count_with(self, traits: i64) -> i64:
+        """How many of itself and the events that it keeps have any of these traits."""
+        count: i64 = 1 if self.has(traits) else 0
         for events in self.events:
-            count += events.count() if events.has(kind.FRAGMENT) else i64(0)
+            count += events.count() if events.has(traits) else i64(0)
         return count
 
     def event_traits(self) -> list[int]:

@@ -147,7 +147,7 @@ class Window:
     def hold(self, item: Item) -> Queue:
         queue = self.queue = self.queue or Queue()
         queue.add(item)
-        self.fragments_held += item.fragments()
+        self.fragments_held += item.count_with(kind.FRAGMENT)
         self._outlet.held_spans += 1
         self._outlet.held_bytes += item.weight
         return queue
@@ -187,7 +187,7 @@ class Window:
         self.accounts.note_omission(item, reason)
         if is_chosen(reason) and not item.has(kind.STAND_IN):
             events = 1 + item.folded + item.event_count - item.trimmed_events()
-            self._outlet.omissions.add(item.origin, reason, item.fragments(), events)
+            self._outlet.omissions.add(item.origin, reason, item.count_with(kind.FRAGMENT), events)
         if item.usage is not None:
             self._note_missed_usage(item.usage, reason)
         owed = lineage.owed
@@ -339,7 +339,7 @@ class Window:
             return
         self._outlet.lineages.reopen(cast(Lineage, item.lineage))
         queue.remove(item)
-        self.fragments_held -= item.fragments()
+        self.fragments_held -= item.count_with(kind.FRAGMENT)
         self._outlet.held_spans -= 1
         self._outlet.held_bytes -= item.weight
         if item.stored_in:
@@ -353,7 +353,7 @@ class Window:
         self.slots_spent += item.slots
         if item.rank < rank.STEP or item.events:
             self.opening_spent += rank.lesser_slots(item, lineage.is_awaited(item))
-            self.fragments_spent += item.fragments()
+            self.fragments_spent += item.count_with(kind.FRAGMENT)
         if self.slots_spent > limits.slots or self.fragments_spent > limits.fragments:
             # Nothing else is ever promised more than the limits. So whichever span crosses the
             # line, ancestors are what pushed it over; and one that passes both is one ancestor.

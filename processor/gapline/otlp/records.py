@@ -1,6 +1,7 @@
 """Cutting a stream of bytes into records, by what the bytes look like."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import count
@@ -52,7 +53,8 @@ class Lines(NamedTuple):
     """Each line ends with a line feed."""
 
     def records(self) -> Iterator[Record]:
-        return map(Record, count(self.first), self.data.split(b"\n")[:-1])
+        # Many times faster than `split` on long lines.
+        return map(Record, count(self.first), (line[:-1] for line in io.BytesIO(self.data)))
 
 
 def cut_records(chunks: Iterable[bytes]) -> Iterator[Record]:

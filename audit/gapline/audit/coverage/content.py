@@ -12,6 +12,7 @@ from gapline.otlp.values import wire_text
 
 _TAIL = 96
 _CUT_BY_GAPLINE = re.compile(r"\d+".join(map(re.escape, CUT_NOTE.split("{}"))))
+_NOTE_START = CUT_NOTE.partition("{}")[0]
 _NOTE_ENDS = ("]", ")", ">")
 # Such as `[…12 more items]`, `... (truncated)` and `[TRUNCATED: original length 52000]`.
 _SHORTENED = re.compile(r"(\[…\d+ more \w+\]|[\[(<][.… ]*truncated\b[^\])>]*[\])>])\Z", re.I)
@@ -75,7 +76,8 @@ def wholeness(value: object, may_be_cut_unmarked: bool) -> Content:
     while pending:
         node = pending.pop()
         if isinstance(node, str):
-            if _CUT_BY_GAPLINE.search(node):  # In JSON that is in a string, it is not at the end.
+            # In JSON that is in a string, the note is not at the end.
+            if _NOTE_START in node and _CUT_BY_GAPLINE.search(node):
                 return Content.CUT_BY_BYTE_LIMIT
             if node.endswith(_NOTE_ENDS) and _SHORTENED.search(node[-_TAIL:]):
                 state = Content.SHORTENED

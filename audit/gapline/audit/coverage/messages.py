@@ -4,7 +4,6 @@ The table of conventions says where a span keeps its messages. Inside them, a fe
 call recur across all instrumentations, because they are the model providers' own.
 """
 
-from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -35,7 +34,7 @@ class Proposal(NamedTuple):
 class Payload(NamedTuple):
     """The value of one place, with its JSON unpacked."""
 
-    value: object
+    value: Any
     flattened: bool  # spread over many attributes, any of which an SDK may have dropped
 
 
@@ -89,7 +88,7 @@ def has_content(value: object) -> bool:
     return False
 
 
-def _is_call_without_arguments(node: Mapping[str, object]) -> bool:
+def _is_call_without_arguments(node: dict[str, Any]) -> bool:
     """With content switched off, a call's arguments are absent and not empty."""
     is_named = not node.keys().isdisjoint(_NAME_FIELDS)
     return is_named and any(node.get(field) in ({}, []) for field in ARGUMENT_FIELDS)
@@ -115,7 +114,8 @@ def tool_traffic(value: object) -> ToolTraffic:
     return ToolTraffic(list(distinct.values()), result_ids)
 
 
-def _calls_and_results(value: object) -> Iterator[tuple[Mapping[str, object], bool]]:
+def _calls_and_results(value: object) -> list[tuple[dict[str, Any], bool]]:
+    found: list[tuple[dict[str, Any], bool]] = []
     pending: list[tuple[str, object]] = [("", value)]
     while pending:
         key, node = pending.pop()
@@ -124,30 +124,31 @@ def _calls_and_results(value: object) -> Iterator[tuple[Mapping[str, object], bo
             if key in _CALL_LISTS:  # flattened, so its keys are indexes
                 pending.append((key, list(node.values())))
             elif kind in _RESULT_TYPES or key in _RESULT_HOLDERS or _is_tool_message(node):
-                yield node, False
+                found.append((node, False))
             elif kind in _CALL_TYPES or key in _CALL_HOLDERS or "toolCallId" in node:
-                yield node, True
+                found.append((node, True))
             else:
-                pending.extend(
-                    item
-                    for item in reversed(node.items())
-                    if isinstance(item[1], dict | list) and item[0] not in _NOT_CALLS
-                )
+                pending += [
+                    (name, child)
+                    for name, child in node.items()
+                    if isinstance(child, (dict, list)) and name not in _NOT_CALLS
+                ][::-1]
         elif isinstance(node, list):
             if key in _CALL_LISTS:
-                yield from ((call, True) for call in node if isinstance(call, dict))
+                found += [(call, True) for call in node if isinstance(call, dict)]
             else:
-                pending.extend(("", item) for item in reversed(node))
+                pending += [("", item) for item in reversed(node)]
+    return found
 
 
-def _is_tool_message(node: Mapping[str, object]) -> bool:
+def _is_tool_message(node: dict[str, Any]) -> bool:
     return bool(node.get("tool_call_id")) and node.get("role") != "assistant"
 
 
-def _inner(node: Mapping[str, object], key: str) -> Mapping[str, object]:
+def _inner(node: dict[str, Any], key: str) -> dict[str, Any]:
     inner = node.get(key)
     return inner if isinstance(inner, dict) else node
 
 
-def _text(node: Mapping[str, object], keys: tuple[str, ...]) -> str | None:
+def _text(node: dict[str, Any], keys: tuple[str, ...]) -> str | None:
     return next((text for key in keys if isinstance(text := node.get(key), str) and text), None)
