@@ -72,7 +72,7 @@ $(NODE_APP)/node_modules: $(NODE_APP)/package.json
 	$(PYTHON) -m venv $(@:/bin/python=)
 
 .venv/installed: $(SOURCE) | $(BIN)/python
-	@echo 'Compiling gapline, which takes about two minutes.'
+	@echo 'Compiling gapline, which takes two or three minutes.'
 	@$(BIN)/python -m pip install --quiet .
 	@touch $@
 

@@ -1,4 +1,4 @@
-"""Compiles the walk over OTLP bytes and the budget's core with mypyc, when a wheel is built.
+"""Compiles the code that runs for every span with mypyc, when a wheel is built.
 
 Where that cannot be done, the wheel holds the same source alone. GAPLINE_COMPILE=required makes
 that an error, and GAPLINE_COMPILE=no skips the attempt. An editable install is never compiled,

@@ -43,6 +43,9 @@ preset_option = click.option(
     metavar="NAME",
     help="codex, langfuse, langsmith, phoenix or tempo. May be repeated.",
 )
+protocol_option = setting(
+    "--protocol", "export.protocol", metavar="NAME", help="grpc, http/protobuf or http/json."
+)
 
 _SHARED = (
     preset_option,

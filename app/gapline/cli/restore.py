@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from gapline.cli.options import Layers, setting, with_layers
+from gapline.cli.options import Layers, protocol_option, setting, with_layers
 from gapline.cli.tenant import load_for, tenant_option
 
 _ABOUT_RESTORING = {
@@ -28,7 +28,7 @@ _ABOUT_RESTORING = {
     help="OTLP/JSON lines, or - for standard output. End it in .gz, or in .binpb for protobuf.",
 )
 @click.option("--to", metavar="URL", help="Or send a copy, under new ids, to this back end.")
-@setting("--protocol", "export.protocol", metavar="NAME", help="grpc, http/protobuf or http/json.")
+@protocol_option
 @setting(
     "--timeout",
     "drain_timeout",

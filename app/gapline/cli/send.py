@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from gapline.cli.inputs import BAD_RECORDS_SHOWN, files_argument, read_with_progress
-from gapline.cli.options import Layers, setting, with_layers
+from gapline.cli.options import Layers, protocol_option, setting, with_layers
 from gapline.cli.tenant import load_for, tenant_option
 from gapline.errors import BadInputError, GaplineError, SettingsError
 from gapline.exporters.destination import Destination, NetworkDestination
@@ -37,7 +37,7 @@ _ABOUT_BUDGETS = {
 @click.command("send")
 @files_argument
 @setting("--to", "export.to", once=True, metavar="URL", help="The back end.")
-@setting("--protocol", "export.protocol", metavar="NAME", help="grpc, http/protobuf or http/json.")
+@protocol_option
 @setting(
     "--timeout",
     "drain_timeout",

@@ -2,14 +2,14 @@
 
 import click
 
-from gapline.cli.options import Layers, setting, with_layers
+from gapline.cli.options import Layers, protocol_option, setting, with_layers
 
 
 @click.command("serve")
 @setting(
     "--to", "export.to", once=True, metavar="DEST", help="A URL, or a path for OTLP/JSON lines."
 )
-@setting("--protocol", "export.protocol", metavar="NAME", help="grpc, http/protobuf or http/json.")
+@protocol_option
 @setting("--grpc", "receivers.grpc", metavar="HOST:PORT", help="Default 127.0.0.1:4317, or off.")
 @setting("--http", "receivers.http", metavar="HOST:PORT", help="Default 127.0.0.1:4318, or off.")
 @setting("--admin", "receivers.admin", metavar="HOST:PORT", help="Default 127.0.0.1:13133, or off.")

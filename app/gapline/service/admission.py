@@ -26,19 +26,23 @@ class Admission:
         pipeline = self._pipeline
         async with self._in_order:
             # Whatever may take long goes to a thread, so that the probes answer meanwhile.
-            if len(request) > _LARGEST_ON_LOOP or pipeline.is_ticking or self.is_shared:
+            if len(request) > _LARGEST_ON_LOOP or not self._may_use_loop():
                 entry = await asyncio.to_thread(pipeline.admit, signal, request, route)
             else:
                 entry = pipeline.admit(signal, request, route)
         if not pipeline.is_safe(entry):
             await asyncio.sleep(0)  # Other requests that have arrived share the sync.
         while not pipeline.is_safe(entry):
-            if self._is_disk_fast and not (pipeline.is_ticking or self.is_shared):
+            if self._is_disk_fast and self._may_use_loop():
                 self._sync()
                 continue
             if self._syncing is None or self._syncing.done():
                 self._syncing = asyncio.get_running_loop().run_in_executor(None, self._sync)
             await self._syncing
+
+    def _may_use_loop(self) -> bool:
+        """Not if it would wait there for a tick's lock, or make other tenants wait."""
+        return not (self._pipeline.is_ticking or self.is_shared)
 
     def _sync(self) -> None:
         self._is_disk_fast, started = False, monotonic()
