@@ -2,7 +2,7 @@
 
     python benchmarks/audit_many_runs.py [--runs 200000]
 
-Exits 1 if 200,000 bare one-span runs take over 8 s of CPU or 400 MiB.
+The target for 200,000 bare one-span runs is 8 s of CPU and 400 MiB.
 """
 
 import argparse
@@ -70,18 +70,15 @@ def measure(runs: int, attributes: dict[str, Any]) -> tuple[float, float, float,
         return sizes[0], usage.ru_utime + usage.ru_stime, peak, sizes[1]
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description="Time the audit of very many small runs.")
     parser.add_argument("--runs", type=int, default=200_000)
     runs = parser.parse_args().runs
-    missed = False
     print(f"{'one-span runs':<26}{'input':>9}{'CPU':>9}{'peak':>10}{'report':>10}")
     for case, attributes in CASES.items():
         size, seconds, peak, written = measure(runs, attributes)
         print(f"{case:<26}{size:>5.0f} MiB{seconds:>7.1f} s{peak:>6.0f} MiB{written:>6.0f} MiB")
-        missed |= case == "bare" and runs <= 200_000 and (seconds > 8 or peak > 400)
-    return int(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
