@@ -12,7 +12,7 @@ from gapline.otlp.values import wire_text
 
 _TAIL = 96
 _CUT_BY_GAPLINE = re.compile(r"\d+".join(map(re.escape, CUT_NOTE.split("{}"))))
-_NOTE_START = CUT_NOTE.partition("{}")[0]
+_NOTE_START = CUT_NOTE.partition("{}")[0]  # Far quicker to rule out than the pattern.
 _NOTE_ENDS = ("]", ")", ">")
 # Such as `[…12 more items]`, `... (truncated)` and `[TRUNCATED: original length 52000]`.
 _SHORTENED = re.compile(r"(\[…\d+ more \w+\]|[\[(<][.… ]*truncated\b[^\])>]*[\])>])\Z", re.I)
