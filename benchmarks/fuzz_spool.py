@@ -95,7 +95,7 @@ def fuzz_spans(data):
 
 def _events(spans):
     own = [span for span in spans if not isinstance(span.payload, Synthetic)]
-    return sum(1 + span.event_count - span.trimmed_events() for span in own)
+    return sum(1 + span.kept_event_count() for span in own)
 
 
 def fuzz_state(data):

@@ -48,7 +48,7 @@ class Counts:
             run = self._run_of(item)
             run.bytes_out += item.size
             if not isinstance(item.payload, Synthetic):
-                run.kept += 1 + item.folded + item.event_count - item.trimmed_events()
+                run.kept += 1 + item.folded + item.kept_event_count()
             elif receipt := item.payload.receipt:
                 run.fragments += receipt.omitted_fragment_events
                 run.others += receipt.omitted_other_events

@@ -23,7 +23,7 @@ class Totals:
         self.errors: i64 = 0
 
     def count(self, item: Item) -> None:
-        self.events += 1 + item.event_count - item.trimmed_events()
+        self.events += 1 + item.kept_event_count()
         if item.origin.is_of_records:
             self.log_records += 1
         else:

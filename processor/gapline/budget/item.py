@@ -210,12 +210,15 @@ class Item(Unit):
             events.first, events.stop = self.event_count, self.event_count + count
             self.event_count += count
 
-    def trimmed_events(self) -> i64:
-        """How many of the events in its payload must not leave."""
+    def kept_event_count(self) -> i64:
         kept: i64 = 0
         for events in self.events:
             kept += events.count()
-        return self.event_count - kept
+        return kept
+
+    def trimmed_events(self) -> i64:
+        """How many of the events in its payload must not leave."""
+        return self.event_count - self.kept_event_count()
 
 
 @final

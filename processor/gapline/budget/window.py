@@ -186,7 +186,7 @@ class Window:
         self._unhold(item)
         self.accounts.note_omission(item, reason)
         if is_chosen(reason) and not item.has(kind.STAND_IN):
-            events = 1 + item.folded + item.event_count - item.trimmed_events()
+            events = 1 + item.folded + item.kept_event_count()
             self._outlet.omissions.add(item.origin, reason, item.count_with(kind.FRAGMENT), events)
         if item.usage is not None:
             self._note_missed_usage(item.usage, reason)

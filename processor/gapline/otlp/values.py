@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from gapline.errors import BadInputError
 from gapline.otlp.json.fields import MAX_NESTING
 from gapline.otlp.json.syntax import TOO_DEEP
-from gapline.otlp.memo import short_memo
+from gapline.otlp.memo import Memo
 from gapline.otlp.messages import SHALLOW
 
 PARENT_IS_REMOTE = 0x200  # among a span's flags
@@ -65,7 +65,7 @@ def _pair(wire: bytes, depth: int = 0) -> tuple[str, Any]:
     return text(pair.key), plain_value(pair.value, depth)
 
 
-_recall = short_memo(_pair, size_of_key=len).__getitem__
+_recall = Memo(_pair).__getitem__
 
 
 def wire_attributes(attributes: Mapping[str, Any], depth: int = 0) -> list[bytes]:

@@ -15,7 +15,7 @@ from gapline.audit.readers.marked import with_whole_counts
 from gapline.audit.readers.runs import Runs
 from gapline.errors import BadInputError
 from gapline.otlp.json.syntax import REFUSED, parse_leniently
-from gapline.otlp.memo import short_memo
+from gapline.otlp.memo import Memo
 from gapline.otlp.records import Lines, Record
 
 REQUIRED = ("span_id", "event")
@@ -43,7 +43,7 @@ def _kind(event: str) -> str:
     return plain if plain in ("span_start", "span_end", "tool_call", "tool_result") else event
 
 
-_kinds = short_memo(_kind, size_of_key=len)
+_kinds = Memo(_kind)
 
 
 def _decode_leniently(data: bytes) -> Line:

@@ -6,8 +6,6 @@ from typing import Any
 MAX_NESTING = 64
 """How many arrays and maps may enclose one another in an attribute or a log body."""
 
-KEY_VALUE = "opentelemetry.proto.common.v1.KeyValue"
-ANY_VALUE = "opentelemetry.proto.common.v1.AnyValue"
 NESTING_FIELDS = ("array_value", "kvlist_value")
 ID_SIZES = {"trace_id": 16, "span_id": 8, "parent_span_id": 8}
 

@@ -5,6 +5,7 @@ from typing import Any, Final, final
 from google.protobuf.descriptor import FieldDescriptor as Field
 from mypy_extensions import i64
 
+from gapline.otlp.cursor import LENGTH_DELIMITED
 from gapline.otlp.json.fields import ID_SIZES, NESTING_FIELDS, fields_by_key, is_repeated
 
 # A field's form. Those up to PACKED have a length before their content.
@@ -21,15 +22,14 @@ FIXED32: Final = 9
 FIXED64: Final = 10
 DOUBLE: Final = 11
 
-_LENGTH_DELIMITED: Final = 2
 _INT32: Final = range(-(2**31), 2**31)
 _INT64: Final = range(-(2**63), 2**63)
 _NO_RANGE: Final = range(0)
 # For each type of field: its form, its wire type, and the numbers that it can hold.
 _TYPES: Final[dict[int, tuple[int, int, range]]] = {
-    Field.TYPE_MESSAGE: (MESSAGE, _LENGTH_DELIMITED, _NO_RANGE),
-    Field.TYPE_STRING: (TEXT, _LENGTH_DELIMITED, _NO_RANGE),
-    Field.TYPE_BYTES: (BYTES, _LENGTH_DELIMITED, _NO_RANGE),
+    Field.TYPE_MESSAGE: (MESSAGE, LENGTH_DELIMITED, _NO_RANGE),
+    Field.TYPE_STRING: (TEXT, LENGTH_DELIMITED, _NO_RANGE),
+    Field.TYPE_BYTES: (BYTES, LENGTH_DELIMITED, _NO_RANGE),
     Field.TYPE_BOOL: (BOOL, 0, _NO_RANGE),
     Field.TYPE_DOUBLE: (DOUBLE, 1, _NO_RANGE),
     Field.TYPE_ENUM: (ENUM, 0, _INT32),
@@ -69,7 +69,7 @@ class Layout:
         self.packed_tag: i64 = 0
         """Numbers in a list share this tag, and have none of their own."""
         if self.is_repeated and form > PACKED:
-            self.packed_tag, self.tag = field.number << 3 | _LENGTH_DELIMITED, 0
+            self.packed_tag, self.tag = field.number << 3 | LENGTH_DELIMITED, 0
         self.members: Final = layouts_of(field.message_type) if form == MESSAGE else {}
         self.numbered: Final = numbered_layouts_of(field.message_type) if form == MESSAGE else []
         self.names = _names_of(field.enum_type) if form == ENUM else {}
