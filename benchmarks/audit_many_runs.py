@@ -78,6 +78,8 @@ def main() -> None:
     for case, attributes in CASES.items():
         size, seconds, peak, written = measure(runs, attributes)
         print(f"{case:<26}{size:>5.0f} MiB{seconds:>7.1f} s{peak:>6.0f} MiB{written:>6.0f} MiB")
+        if case == "bare" and runs <= 200_000 and (seconds > 8 or peak > 400):
+            print("  missed its target")
 
 
 if __name__ == "__main__":

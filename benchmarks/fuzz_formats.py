@@ -52,10 +52,9 @@ LEADING_ZEROS = re.compile(rb'(?<=Id":")0+')  # An id that is too short gains th
 SAMPLES = Path(__file__).parents[1] / "tests" / "data" / "formats"
 
 
-def check_round_trip(signal, written):
+def round_trip(signal, written):
     json.loads(written.decode())
-    again = to_json(signal, from_json(signal, written))
-    assert LEADING_ZEROS.sub(b"", again) == LEADING_ZEROS.sub(b"", written)
+    return to_json(signal, from_json(signal, written))
 
 
 def fuzz_json(data):
@@ -65,7 +64,8 @@ def fuzz_json(data):
         except BadInputError as error:
             str(error).encode()  # The message goes into a reply.
         else:
-            check_round_trip(signal, to_json(signal, request))
+            written = to_json(signal, request)
+            assert round_trip(signal, written) == written
 
 
 def fuzz_protobuf(data):
@@ -74,7 +74,9 @@ def fuzz_protobuf(data):
             written = to_json(signal, data)
         except BadInputError:
             continue
-        check_round_trip(signal, written)
+        again = round_trip(signal, written)
+        assert LEADING_ZEROS.sub(b"", again) == LEADING_ZEROS.sub(b"", written)
+        assert round_trip(signal, again) == again
 
 
 def fuzz_file(data):

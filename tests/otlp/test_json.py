@@ -367,6 +367,14 @@ def test_damaged_protobuf_is_bad_input(damage):
         to_json(Signal.TRACES, damage(request_of(Span(attributes=[{"key": b"k"}]))))
 
 
+def test_a_span_with_thousands_of_attributes_survives_a_round_trip():
+    pairs = [
+        {"key": b"k%d" % n, "value": {"string_value": b"v" * (n % 200)}} for n in range(10_000)
+    ]
+    wire = request_of(Span(attributes=pairs * 2))
+    assert from_json(Signal.TRACES, to_json(Signal.TRACES, wire)) == wire
+
+
 def test_any_json_is_parsed_with_the_same_tolerance():
     assert parse_json(b'{"ts":18446744073709551617,"x":-Infinity}') == {
         "ts": 2**64 + 1,
