@@ -26,7 +26,7 @@ COMPILED = (
     "conventions/places.py",
     "conventions/turns.py",
     "history/*.py",
-    "otlp/cursor.py",
+    "otlp/framing.py",
     "otlp/json/encoding.py",
     "otlp/json/layout.py",
     "otlp/json/scalars.py",
@@ -50,7 +50,10 @@ from mypyc.build import mypycify
 from setuptools import setup
 
 options = ["--explicit-package-bases", "--ignore-missing-imports", "--follow-imports=silent"]
-modules = mypycify([*options, *sys.argv[1:]], group_name="gapline.native", debug_level="0")
+# Compiled apart, mypyc's error handling is not inlined into the loops that might need it.
+modules = mypycify(
+    [*options, *sys.argv[1:]], group_name="gapline.native", debug_level="0", include_runtime_files=False
+)
 for module in modules if os.name == "posix" else ():
     # The walk is many small methods. Inlining them halves its time.
     module.extra_compile_args += ["-finline-limit=1500", "--param=inline-unit-growth=150"]

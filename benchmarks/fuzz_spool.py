@@ -22,7 +22,7 @@ with atheris.instrument_imports(include=["gapline"]):
     from gapline.budget.receipt import Reason
     from gapline.conventions import kind
     from gapline.errors import BadInputError
-    from gapline.otlp.cursor import framed
+    from gapline.otlp.framing import framed
     from gapline.otlp.messages import SHALLOW
     from gapline.otlp.signals import Signal
     from gapline.otlp.split import count_items

@@ -7,13 +7,14 @@ stored. These rows are one array, and are stored as its bytes.
 import os
 from typing import Final, final
 
-from librt.strings import read_u64_le
+from librt.strings import read_u64_be, read_u64_le
 from librt.vecs import extend, vec
 from mypy_extensions import i32, i64, mypyc_attr, u64
 
 ABSENT: Final = -1
 
 _FEW_ROWS: Final = 8  # so many are searched one by one, with no index
+_MOST_ROWS_ADDED: Final = 256  # at once. The array has spare room, which is best left untouched.
 # Random, so that no sender can choose ids that pile up in one place. It never affects a result.
 _SCATTER: Final[i64] = int.from_bytes(os.urandom(8), signed=True) | 1
 _LARGEST_ENTRY: Final = 2**31 - 1
@@ -42,29 +43,22 @@ class HashTable:
                 if self.get(row, 0) == key:
                     return row
             return ABSENT
-        mask: i64 = len(self._index) - 1
-        place, stamp = key * _SCATTER >> self._shift & mask, _stamp(key, mask)
-        while entry := i64(self._index[place]):
-            if entry & ~mask == stamp and self.get((entry & mask) - 1, 0) == key:
-                return (entry & mask) - 1
-            place = place + 1 & mask
-        return ABSENT
+        return self._row_at(self._place_for(key))
+
+    def find_or_add(self, key: i64) -> i64:
+        if self.size <= _FEW_ROWS:
+            row = self.find(key)
+            return self.add(key) if row == ABSENT else row
+        place = self._place_for(key)
+        row = self._row_at(place)
+        return self._add_at(place, key) if row == ABSENT else row
 
     def has_at(self, row: i64, key: i64) -> bool:
         return 0 <= row < self.size and self.get(row, 0) == key
 
     def add(self, key: i64) -> i64:
         """A new row of zeros, for a key that is absent."""
-        row = self.size
-        if row * self._width == len(self._cells):
-            self._cells = extend(self._cells, vec[i64]([0] * (max(row, 4) * self._width)))
-        self.put(row, 0, key)
-        self.size += 1
-        if 2 * self.size <= len(self._index):
-            self._index_row(row)
-        elif self.size > _FEW_ROWS:
-            self._rebuild_index()
-        return row
+        return self._add_at(self._place_for(key) if self.size > _FEW_ROWS else ABSENT, key)
 
     def get(self, row: i64, column: i64) -> i64:
         at = row * self._width + column
@@ -97,21 +91,45 @@ class HashTable:
         if self.size > _FEW_ROWS:
             self._rebuild_index()
 
+    def _add_at(self, place: i64, key: i64) -> i64:
+        row = self.size
+        if row * self._width == len(self._cells):
+            more = min(max(row, 4), _MOST_ROWS_ADDED) * self._width
+            self._cells = extend(self._cells, vec[i64]([0] * more))
+        self.put(row, 0, key)
+        self.size += 1
+        if 2 * self.size <= len(self._index):
+            self._index_row(place, key, row)
+        elif self.size > _FEW_ROWS:
+            self._rebuild_index()
+        return row
+
+    def _place_for(self, key: i64) -> i64:
+        """In the index: the place that has the key, or else the free one where it belongs."""
+        mask: i64 = len(self._index) - 1
+        place, stamp = key * _SCATTER >> (self._shift & 63) & mask, _stamp(key, mask)
+        while entry := i64(self._index[place]):
+            if entry & ~mask == stamp and self.get((entry & mask) - 1, 0) == key:
+                break
+            place = place + 1 & mask
+        return place
+
+    def _row_at(self, place: i64) -> i64:
+        mask: i64 = len(self._index) - 1
+        return (i64(self._index[place]) & mask) - 1
+
+    def _index_row(self, place: i64, key: i64, row: i64) -> None:
+        entry = i32(_stamp(key, len(self._index) - 1) | row + 1)
+        self._index[place] = entry
+
     def _rebuild_index(self) -> None:
         bits: i64 = 6
         while 1 << bits < 3 * self.size:
             bits += 1
         self._index, self._shift = vec[i32]([0] * (1 << bits)), 64 - bits
         for row in range(self.size):
-            self._index_row(row)
-
-    def _index_row(self, row: i64) -> None:
-        mask: i64 = len(self._index) - 1
-        key = self.get(row, 0)
-        place = key * _SCATTER >> self._shift & mask
-        while self._index[place]:
-            place = place + 1 & mask
-        self._index[place] = i32(_stamp(key, mask) | row + 1)
+            key = self.get(row, 0)
+            self._index_row(self._place_for(key), key, row)
 
 
 def _stamp(key: i64, mask: i64) -> i64:
@@ -121,15 +139,14 @@ def _stamp(key: i64, mask: i64) -> i64:
 def fingerprint(data: bytes, start: i64, end: i64) -> i64:
     """A key for a short text. It is stored, so it must never change."""
     state = _stir(0, u64(end - start))
-    if end - start < 8:
-        word: u64 = 0
-        for at in range(start, end):
-            word = word << 8 | u64(data[at])
-    else:
+    if end - start >= 8:
         while start < end - 8:
             state = _stir(state, read_u64_le(data, start))
             start += 8
         word = read_u64_le(data, end - 8)
+    else:
+        word = read_u64_be(data, end - 8) if end >= 8 else u64(int.from_bytes(data[:end]))
+        word &= (u64(1) << u64(8 * (end - start))) - 1
     return i64(_stir(state, word) >> 2)
 
 

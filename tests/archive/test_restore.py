@@ -2,7 +2,7 @@
 
 import pytest
 
-from gapline.otlp.cursor import framed
+from gapline.otlp.framing import framed
 from gapline.otlp.messages import Span
 from gapline.otlp.signals import Signal
 from tests.support import backend as replies

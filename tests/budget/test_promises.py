@@ -3,7 +3,7 @@
 import pytest
 
 from gapline.errors import BadInputError
-from gapline.otlp.cursor import framed
+from gapline.otlp.framing import framed
 from gapline.otlp.messages import Span, TracesRequest
 from tests.support.promises import assert_accounted
 from tests.support.traces import (

@@ -10,7 +10,7 @@ from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor import FieldDescriptor as Field
 
 from gapline.errors import BadInputError
-from gapline.otlp.cursor import framed
+from gapline.otlp.framing import framed
 from gapline.otlp.json import MAX_NESTING, from_json, parse_json, to_json
 from gapline.otlp.json.fields import is_repeated
 from gapline.otlp.messages import (

@@ -13,8 +13,8 @@ from gapline.exporters.items import Item, items_in, request_of
 from gapline.history.folding import REFERENCES
 from gapline.history.references import Reference
 from gapline.history.unfolding import references_in, unfold
-from gapline.otlp.cursor import MalformedError, content_of
 from gapline.otlp.files import Request
+from gapline.otlp.framing import MalformedError, content_of
 from gapline.otlp.messages import SHALLOW
 from gapline.otlp.signals import Signal
 from gapline.wire import tags

@@ -9,7 +9,7 @@ from gapline.content.cutting import DEEPEST_CUT, NO_LIMIT, SHORTEST_VALUE, Cutte
 from gapline.content.keys import Keys
 from gapline.content.node import ATTRIBUTE, Node, new_node
 from gapline.exporters.items import Item
-from gapline.otlp.cursor import MalformedError, content_of
+from gapline.otlp.framing import MalformedError, content_of
 from gapline.wire.tags import SCOPE, SCOPE_NAME
 from gapline.wire.tree import close_span, open_span
 

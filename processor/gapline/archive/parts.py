@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from gapline.otlp.cursor import content_of, fields, framed
+from gapline.otlp.framing import content_of, fields, framed
 from gapline.otlp.signals import Signal
 from gapline.wire import tags
 

@@ -11,7 +11,7 @@ from xxhash import xxh3_128_digest
 
 from gapline.archive.layout import Segment
 from gapline.archive.parts import Part, joined
-from gapline.otlp.cursor import fields
+from gapline.otlp.framing import fields
 from gapline.otlp.segment import Arrival
 from gapline.otlp.signals import Signal
 from gapline.otlp.values import PARENT_IS_REMOTE

@@ -6,6 +6,7 @@ Collectors reorder spans, so all but the first exist twice: by arrival, and by e
 
 from typing import Final, cast, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapline.budget.item import Item, Unit
@@ -37,7 +38,7 @@ class _Seat:
         self.count: i64 = 0
         self._is_by_end = _BY_END & self.bit != 0
         self._mask: i64 = 2 * NEWEST_SPANS - 1 if number <= _NEWEST else 1
-        self._ring: Final[list[Item | None]] = [None] * (self._mask + 1)
+        self._ring: Final = vec[Item | None]([None] * (self._mask + 1))
         self._first: i64 = 0
 
     def at(self, place: i64) -> Item:
@@ -81,7 +82,7 @@ class Ending:
     """A span that loses a seat is handed back to its queue."""
 
     def __init__(self) -> None:
-        self._seats: Final = [_Seat(number) for number in range(_SEATS)]
+        self._seats: Final = vec[_Seat]([_Seat(number) for number in range(_SEATS)])
 
     def offer(self, item: Item, newest: i64) -> None:
         if item.has(kind.FRAGMENT | kind.RECEIPT | kind.STAND_IN):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import final
 
+from librt.vecs import append, extend, vec
 from mypy_extensions import i64
 
 from gapline.budget.item import Unit
@@ -13,19 +14,19 @@ class Line:
     """A unit that is not held any more need not be taken out: it is skipped, and swept up later."""
 
     def __init__(self) -> None:
-        self._units: list[Unit | None] = []
+        self._units = vec[Unit | None]()
         self._head: i64 = 0
         self._sweep_at: i64 = 32
 
     def add(self, unit: Unit) -> None:
         if len(self._units) >= self._sweep_at:
             self._sweep()
-        self._units.append(unit)
+        self._units = append(self._units, unit)
 
     def put_back(self, unit: Unit) -> None:
         """Return one that was taken. Only others that were put back can be older than it."""
         if self._head == 0:
-            self._units.insert(0, None)
+            self._units = extend(vec[Unit | None]([None]), self._units)
             self._head = 1
         self._head -= 1
         at = self._head
@@ -56,10 +57,10 @@ class Line:
                 yield unit
 
     def _sweep(self) -> None:
-        units: list[Unit | None] = [None] * min(self._head, 16)  # room to put some back
+        units = vec[Unit | None]([None] * min(self._head, 16))  # room to put some back
         self._head = len(units)
         for unit in self._units:
             if unit is not None and unit.is_held:
-                units.append(unit)
+                units = append(units, unit)
         self._units = units
         self._sweep_at = 2 * len(units) + 32

@@ -82,6 +82,7 @@ class Lineage(Record):
         self.awaited: i64 = 0  # spans that have yet to follow a child that has left
         self.unseen: i64 = 0  # needed parents in the same process that have not arrived
         self._watched: dict[int, Item] | None = None
+        self._last_row: i64 = 0
 
     def extent(self) -> i64:
         return self.counted_memory
@@ -257,12 +258,14 @@ class Lineage(Record):
             self._watched.pop(item.id, None)
 
     def _row(self, span_id: i64) -> i64:
-        row = self.rows.find(span_id)
-        return self.rows.add(span_id) if row == ABSENT else row
+        """Spans that arrive together mostly have the same parent."""
+        if not self.rows.has_at(self._last_row, span_id):
+            self._last_row = self.rows.find_or_add(span_id)
+        return self._last_row
 
     def _own_row(self, item: Item) -> i64:
-        if self._find(item) == ABSENT:
-            item.row = self.rows.add(item.id)
+        if not self.rows.has_at(item.row, item.id):
+            item.row = self.rows.find_or_add(item.id)
         return item.row
 
     def _find(self, item: Item) -> i64:

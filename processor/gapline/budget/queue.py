@@ -2,6 +2,7 @@
 
 from typing import Final, cast, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapline.budget import rank
@@ -24,7 +25,7 @@ class Queue:
         self.slots: i64 = 0
         self.size: i64 = 0
         self._spans: Final = Line()
-        self._ranks: Final = [Line() for _ in range(rank.RANKS)]
+        self._ranks: Final = vec[Line]([Line() for _ in range(rank.RANKS)])
         self._uncut: Final[list[Line]] = []  # for each round, from the first cut on
         self._numbered: i64 = 0
 

@@ -37,6 +37,7 @@ class Ranker:
         self.names: Final = HashTable(3)
         self.repeating: Name | None = None  # the name that most of its latest spans have
         self.lead: i64 = 0
+        self._last_row: i64 = ABSENT
 
     def rank(self, item: Item) -> None:
         is_novel = self._count(item, 1) > 0
@@ -79,7 +80,7 @@ class Ranker:
     def _count(self, unit: Unit, count: i64) -> i64:
         """Note that so many more have been seen. Gives how many of them are among the first."""
         key = ~(unit.name.key ^ unit.error_type) if unit.has(kind.ERROR) else unit.name.key
-        row = self.names.find(key)
+        row = self._row_of(key)
         if row == ABSENT:
             # Errors get room of their own, so that no flood of names can hide the first of them.
             if self.names.size >= (2 * _MOST_NAMES if unit.has(kind.ERROR) else _MOST_NAMES):
@@ -89,12 +90,17 @@ class Ranker:
         return max(0, min(count, _NOVEL_AT_FIRST - before))
 
     def _is_far_slower(self, item: Item) -> bool:
-        row = self.names.find(item.name.key)
+        row = self._row_of(item.name.key)
         if row == ABSENT or not 0 < item.start < item.end:
             return False
         duration, longest = item.end - item.start, self.names.get(row, _LONGEST)
         self.names.put(row, _LONGEST, max(duration, longest))
         return duration // _SLOWER >= longest
+
+    def _row_of(self, key: i64) -> i64:
+        if not self.names.has_at(self._last_row, key):
+            self._last_row = self.names.find(key)
+        return self._last_row
 
 
 def _rank(unit: Unit, is_novel: bool) -> i64:

@@ -6,11 +6,11 @@ values of some, make a signature, and the classifier is asked once for each sign
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any, Final, final
+from typing import Any, Final, Generic, TypeVar, final
 
 from mypy_extensions import i64
 
-from gapline.budget.item import LONGEST_NAME, NO_EVENTS, Events, Item, Name, Origin
+from gapline.budget.item import NO_EVENTS, Events, Item, Name, Origin
 from gapline.budget.limits import Profiles
 from gapline.conventions import kind
 from gapline.conventions.classify import Classifier
@@ -20,6 +20,8 @@ from gapline.conventions.places import as_count, as_id
 from gapline.conventions.turns import UNKNOWN, ModelSpan
 from gapline.hashtable import ABSENT, HashTable, fingerprint, fingerprint_of
 from gapline.settings.model import PolicySettings
+
+T = TypeVar("T")
 
 LONGEST_RUN_ID: Final = 256
 LONGEST_TEXT: Final = 512  # of an id or a model's name
@@ -62,6 +64,30 @@ class Attributes:
     def text(self, slot: i64) -> bytes:
         return _text_of(self.value(slot))
 
+    def text_key(self, slot: i64) -> i64:
+        """The fingerprint of `text`, or 0 if that is empty."""
+        return _key_of(self.text(slot))
+
+
+@final
+class _Cache(Generic[T]):
+    """By fingerprint. It starts afresh when it is full."""
+
+    def __init__(self) -> None:
+        self._rows = HashTable(1)
+        self._values: list[T] = []
+
+    def get(self, key: i64) -> T | None:
+        row = self._rows.find(key)
+        return None if row == ABSENT else self._values[row]
+
+    def add(self, key: i64, value: T) -> T:
+        if len(self._values) == _MOST_CACHED:
+            self._rows, self._values = HashTable(1), []
+        self._rows.add(key)
+        self._values.append(value)
+        return value
+
 
 @final
 class _GivenContext:
@@ -76,10 +102,9 @@ class Describer:
         self.classifier: Final = classifier or Classifier(policy)
         self.profiles: Final = Profiles(policy)
         self._keys: Final[list[str]] = self.classifier.keys
-        self._names: list[Name] = []
-        self._name_rows = HashTable(1)
-        self._kinds: list[Kind] = []
-        self._kind_rows = HashTable(1)
+        self._names: Final[_Cache[Name]] = _Cache()
+        self._kinds: Final[_Cache[Kind]] = _Cache()
+        self._shared_texts: Final[_Cache[bytes]] = _Cache()
         self._given_contexts: Final[dict[bytes, _GivenContext]] = {}  # by trace
         self._last_given: _GivenContext | None = None
 
@@ -90,15 +115,10 @@ class Describer:
 
     def name(self, data: bytes, start: i64, end: i64) -> Name:
         key = fingerprint(data, start, end)
-        row = self._name_rows.find(key)
-        if row != ABSENT:
-            return self._names[row]
-        if len(self._names) == _MOST_CACHED:
-            self._names, self._name_rows = [], HashTable(1)
-        name = Name(data[start:end])
-        self._note_name(name)
-        self._name_rows.add(key)
-        self._names.append(name)
+        name = self._names.get(key)
+        if name is None:
+            name = self._names.add(key, Name(data[start:end]))
+            self._note_name(name)
         return name
 
     def describe_origin(self, origin: Origin, scope: str, resource: Mapping[str, object]) -> None:
@@ -177,11 +197,12 @@ class Describer:
         key = (
             found.signature ^ origin.scope_key + variety ^ (name.key if name.is_telling else i64(0))
         )
-        row = self._kind_rows.find(key)
-        if row != ABSENT:
-            return self._kinds[row]
-        if len(self._kinds) == _MOST_CACHED:
-            self._kinds, self._kind_rows = [], HashTable(1)
+        its = self._kinds.get(key)
+        if its is None:
+            its = self._kinds.add(key, self._new_kind(origin, name, found, variety))
+        return its
+
+    def _new_kind(self, origin: Origin, name: Name, found: Attributes, variety: i64) -> Kind:
         # Only what the signature covers may be shown, or the cache would change the answers.
         classifier, text = self.classifier, name.text.decode(errors="replace")
         shown: dict[str, object] = {}
@@ -189,8 +210,7 @@ class Describer:
             is_compared = self._keys[slot] in classifier.compared_keys
             shown[self._keys[slot]] = found.value(slot) if is_compared else True
         text = text if name.is_telling else ""
-        self._kinds.append(self._classify(origin.scope_name, text, shown, variety))
-        return self._kinds[self._kind_rows.add(key)]
+        return self._classify(origin.scope_name, text, shown, variety)
 
     def _classify(self, scope: str, name: str, shown: dict[str, object], variety: i64) -> Kind:
         if variety == _EVENT:
@@ -200,10 +220,10 @@ class Describer:
 
     def _usage(self, item: Item, its: Kind, found: Attributes, id: i64, parent: i64) -> ModelSpan:
         span = ModelSpan(id, parent, item.origin.scope_key, item.has(kind.TURN))
-        span.model = self._shared(self._text(its.model, found))
-        span.provider = self._shared(self._text(its.provider, found))
-        span.response = _key_of(self._text(its.response_id, found))
-        span.first_call = _key_of(self._text(its.first_call, found))
+        span.model = self._shared_text(its.model, found)
+        span.provider = self._shared_text(its.provider, found)
+        span.response = self._text_key(its.response_id, found)
+        span.first_call = self._text_key(its.first_call, found)
         span.input_tokens = self._count(its.input_tokens, found)
         span.output_tokens = self._count(its.output_tokens, found)
         span.cache_read_tokens = self._count(its.cache_read_tokens, found)
@@ -211,9 +231,21 @@ class Describer:
         span.reasoning_tokens = self._count(its.reasoning_tokens, found)
         return span
 
-    def _shared(self, text: bytes) -> bytes:
+    def _shared_text(self, lookups: list[Lookup], found: Attributes) -> bytes:
         """Every live run remembers its turns' models, which are few."""
-        return self.name(text, 0, len(text)).text if 0 < len(text) <= LONGEST_NAME else text
+        key = self._text_key(lookups, found)
+        text = self._shared_texts.get(key)
+        return self._shared_texts.add(key, self._text(lookups, found)) if text is None else text
+
+    def _text_key(self, lookups: list[Lookup], found: Attributes) -> i64:
+        for lookup in lookups:
+            if lookup.is_plain:
+                key = found.text_key(lookup.slot)
+            else:
+                key = _key_of(_text_of(self._read(lookup, found)))
+            if key:
+                return key
+        return 0
 
     def _text(self, lookups: list[Lookup], found: Attributes) -> bytes:
         for lookup in lookups:

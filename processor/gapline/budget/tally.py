@@ -108,11 +108,12 @@ class Tally:
 
     def _add_call(self, call_id: bytes) -> None:
         key = fingerprint_of(call_id)
-        if self.calls.find(key) != ABSENT:
+        known = self.calls.size
+        if self.calls.find_or_add(key) < known:
             return
-        if self.calls.size == CALLS_RECOGNISED:
+        if known == CALLS_RECOGNISED:
             self.calls = HashTable(1)
-        self.calls.add(key)
+            self.calls.add(key)
         if not self.more_call_ids:
             text = call_id.decode(errors="replace")
             self.call_id_bytes += len(msgspec.json.encode(text)) + 1

@@ -47,20 +47,26 @@ class Usage:
         self.embeddings = 0
         self.embedding_tokens = 0  # a part of the input tokens
 
-    def add(self, span: ModelSpan, sign: int) -> None:
-        self.turns += sign if span.is_turn else 0
-        self.stated_input += sign if span.input_tokens != UNKNOWN else 0
-        self.stated_output += sign if span.output_tokens != UNKNOWN else 0
-        self.input_tokens += sign * int(max(span.input_tokens, 0))
-        self.output_tokens += sign * int(max(span.output_tokens, 0))
-        self.cache_read_tokens += sign * int(max(span.cache_read_tokens, 0))
-        self.cache_write_tokens += sign * int(max(span.cache_write_tokens, 0))
-        self.reasoning_tokens += sign * int(max(span.reasoning_tokens, 0))
+    def add(self, span: ModelSpan, sign: i64) -> None:
+        if span.is_turn:
+            self.turns += int(sign)
+        if span.input_tokens != UNKNOWN:
+            self.stated_input += int(sign)
+            self.input_tokens += int(sign * span.input_tokens)
+        if span.output_tokens != UNKNOWN:
+            self.stated_output += int(sign)
+            self.output_tokens += int(sign * span.output_tokens)
+        if span.cache_read_tokens != UNKNOWN:
+            self.cache_read_tokens += int(sign * span.cache_read_tokens)
+        if span.cache_write_tokens != UNKNOWN:
+            self.cache_write_tokens += int(sign * span.cache_write_tokens)
+        if span.reasoning_tokens != UNKNOWN:
+            self.reasoning_tokens += int(sign * span.reasoning_tokens)
         if span.is_embedding():
-            self.embeddings += sign
-            self.embedding_tokens += sign * int(max(span.input_tokens, 0))
+            self.embeddings += int(sign)
+            self.embedding_tokens += int(sign * max(span.input_tokens, 0))
         elif not span.is_turn:
-            self.stated_apart += sign
+            self.stated_apart += int(sign)
 
     def merge(self, other: "Usage", sign: int) -> None:
         for count in COUNTS:
@@ -72,7 +78,7 @@ class UsageByModel:
     def __init__(self) -> None:
         self.models: dict[bytes, Usage] = {}
 
-    def add(self, speakers: list[ModelSpan], sign: int) -> None:
+    def add(self, speakers: list[ModelSpan], sign: i64) -> None:
         usage: Usage | None = None
         for span in speakers:
             if usage is None or usage.model != span.model:

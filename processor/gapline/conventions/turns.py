@@ -70,8 +70,7 @@ def _speakers(spans: list[ModelSpan]) -> list[ModelSpan]:
     family = HashTable(3)
     for span in spans:
         if span.parent != span.id:
-            row = family.find(span.parent)
-            family.increase(family.add(span.parent) if row == ABSENT else row, _CHILDREN, 1)
+            family.increase(family.find_or_add(span.parent), _CHILDREN, 1)
     innermost: list[ModelSpan] = []
     wrappers: list[ModelSpan] = []
     has_two_scopes = False

@@ -23,6 +23,7 @@ from gapline.budget.snapshot import Packer, Unpacker, unlabelled_lineage
 Records = Mapping[bytes, Record | None]
 
 _RECORDS_A_PAGE: Final = 128
+_BYTES_A_PAGE: Final = 256 << 10  # A page is copied several times on its way to the disk.
 _LINEAGES: Final = 0
 _RUNS: Final = 1
 # A finished record is packed while it is still in the CPU's cache. Another may soon be used again.
@@ -87,6 +88,7 @@ def _pages_of(of_kind: int, registry: Registry[Any], records: Records) -> Iterat
             page.records[key] = None
         else:
             content = page.records[key] = _encode(record, page.packer)
+            page.size += len(content)
             registry.note_stored(record, len(key) + len(content))
         if page is not shared or page.is_full():
             yield page.take()
@@ -138,12 +140,13 @@ class _Page:
     def __init__(self, of_kind: int) -> None:
         self.packer = Packer()
         self.records: dict[bytes, bytes | None] = {}
+        self.size = 0
         self._kind = of_kind
 
     def is_full(self) -> bool:
-        return len(self.records) >= _RECORDS_A_PAGE
+        return len(self.records) >= _RECORDS_A_PAGE or self.size >= _BYTES_A_PAGE
 
     def take(self) -> bytes:
         page = _ENCODER.encode((self._kind, self.records, self.packer.origins))
-        self.packer, self.records = Packer(), {}
+        self.packer, self.records, self.size = Packer(), {}, 0
         return page

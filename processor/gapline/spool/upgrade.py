@@ -18,7 +18,7 @@ from gapline.budget.run import Phase, Run
 from gapline.budget.tally import Tally
 from gapline.budget.usage import Usage
 from gapline.hashtable import fingerprint_of
-from gapline.otlp.cursor import content_of, fields, framed
+from gapline.otlp.framing import content_of, fields, framed
 from gapline.settings.model import PolicySettings
 from gapline.wire import tags
 from gapline.wire.reader import SpanReader

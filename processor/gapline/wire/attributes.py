@@ -2,14 +2,22 @@
 
 from typing import Final, final
 
-from librt.strings import read_f64_le
+from librt.strings import read_f64_le, read_u16_be
 from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapline.budget.reading import Attributes, signed
 from gapline.conventions.classify import Classifier
 from gapline.hashtable import ABSENT, HashTable, fingerprint, fingerprint_of
-from gapline.otlp.cursor import Cursor, MalformedError, content_of, fields, framed, header
+from gapline.otlp.framing import (
+    MalformedError,
+    content_of,
+    field_at,
+    fields,
+    framed,
+    header,
+    varint_at,
+)
 from gapline.wire import tags
 
 _LENGTH_BITS: Final = 31
@@ -23,11 +31,11 @@ class WireAttributes(Attributes):
         super().__init__()
         keys = [key.encode(errors="replace") for key in classifier.keys]
         self._slots: Final = HashTable(1)  # A key's row is its slot.
-        # Most keys are told from ours by their length and last letter alone.
+        # Most keys are told from ours by their length and two of their letters.
         self._likely: Final = vec[i64]([0] * 256)
         for key in keys:
             self._slots.add(fingerprint_of(key))
-            self._likely[key[-1] if key else 0] |= 1 << (len(key) & _LENGTH_BITS)
+            self._likely[_letters(key, 0, len(key))] |= 1 << (len(key) & _LENGTH_BITS)
         self._is_compared: Final = vec[bool](
             [key in classifier.compared_keys for key in classifier.keys]
         )
@@ -42,12 +50,12 @@ class WireAttributes(Attributes):
             self._starts[self._present[at]] = 0
         self._data, self.signature, self._count = data, 0, 0
 
-    def note(self, cursor: Cursor, end: i64) -> None:
-        """Read the attribute that ends at `end`. A damaged one costs nothing but itself."""
+    def note(self, start: i64, end: i64) -> None:
+        """Read one attribute. A damaged one costs nothing but itself."""
         try:
-            self._note(cursor, end)
+            self._note(self._data, start, end)
         except MalformedError:
-            cursor.at = end
+            return
 
     def present(self) -> list[int]:
         return [self._present[at] for at in range(self._count)]
@@ -57,69 +65,78 @@ class WireAttributes(Attributes):
 
     def count(self, slot: i64) -> i64:
         start, end = self._starts[slot], self._ends[slot]
-        if 1 < end - start < 9 and self._data[start] == tags.INT and self._data[end - 1] < 0x80:
-            return Cursor(self._data, start + 1).varint(end)  # short, so neither huge nor negative
+        if (
+            1 < end - start < 9
+            and i64(self._data[start]) == tags.INT
+            and i64(self._data[end - 1]) < 0x80
+        ):
+            return varint_at(self._data, start + 1, end)[0]  # short, so not huge or negative
         return super().count(slot)
 
     def text(self, slot: i64) -> bytes:
         start, end = self._starts[slot], self._ends[slot]
-        is_short = 2 <= end - start < 130 and i64(self._data[start + 1]) == end - start - 2
-        if is_short and self._data[start] == tags.STRING:
-            return self._data[start + 2 : end]
-        return super().text(slot)
+        is_short = _is_short_text(self._data, start, end)
+        return self._data[start + 2 : end] if is_short else super().text(slot)
+
+    def text_key(self, slot: i64) -> i64:
+        start, end = self._starts[slot], self._ends[slot]
+        is_short = _is_short_text(self._data, start, end)
+        return fingerprint(self._data, start + 2, end) if is_short else super().text_key(slot)
 
     def has(self, slot: i64) -> bool:
         return self._starts[slot] != 0
 
-    def _note(self, cursor: Cursor, end: i64) -> None:
+    def _note(self, data: bytes, at: i64, end: i64) -> None:
         slot: i64 = ABSENT
-        start, stop = end, end
-        while cursor.at < end:
-            tag = cursor.varint(end)
+        value_start, value_end = end, end
+        while at < end:
+            tag, start, at = field_at(data, at, end)
             if tag == tags.KEY:
-                key_end = cursor.content_end(end)
-                slot = self._slot_of(cursor.data, cursor.at, key_end)
-                cursor.at = end if slot == ABSENT else key_end
+                slot = self._slot_of(data, start, at)
+                if slot == ABSENT:
+                    return
             elif tag == tags.VALUE:
-                stop = cursor.content_end(end)
-                start, cursor.at = cursor.at, stop
-            else:
-                cursor.skip(tag, end)
+                value_start, value_end = start, at
         if slot != ABSENT:
             if not self._starts[slot]:
-                self._present[self._count] = slot
+                count = self._count
+                self._present[count] = slot
                 self._count += 1
-            self._starts[slot], self._ends[slot] = start, stop
-            value = fingerprint(cursor.data, start, stop) if self._is_compared[slot] else i64(0)
+            self._starts[slot] = value_start
+            self._ends[slot] = value_end
+            value = fingerprint(data, value_start, value_end) if self._is_compared[slot] else i64(0)
             self.signature = signed(self.signature, self._slots.get(slot, 0), value)
 
     def _slot_of(self, data: bytes, start: i64, end: i64) -> i64:
-        if end == start:
-            return ABSENT
-        last = i64(data[end - 1])
-        if not self._likely[last] >> (end - start & _LENGTH_BITS) & 1:
+        letters = _letters(data, start, end)
+        if not self._likely[letters] >> (end - start & _LENGTH_BITS) & 1:
             return ABSENT
         return self._slots.find(fingerprint(data, start, end))
 
 
+def _letters(data: bytes, start: i64, end: i64) -> i64:
+    return i64(data[end - 1]) + 8 * i64(data[start + end >> 1]) & 0xFF if start < end else i64(0)
+
+
+def _is_short_text(data: bytes, start: i64, end: i64) -> bool:
+    """Whether an AnyValue is a tag, a length of one byte and that much text, which is not none."""
+    size = end - start - 2
+    return 0 < size < 0x80 and i64(read_u16_be(data, start)) == tags.STRING << 8 | size
+
+
 def scalar(data: bytes, start: i64, end: i64) -> object:
     """An AnyValue. None if it is no scalar, or is damaged."""
-    cursor = Cursor(data, start)
     try:
-        tag = cursor.varint(end)
-        if tag == tags.STRING:
-            stop = cursor.content_end(end)
-            return data[cursor.at : stop].decode("utf-8", "replace")
-        if tag == tags.BOOL:
-            return cursor.varint(end) != 0
-        if tag == tags.INT:
-            return cursor.varint(end)
-        if tag == tags.DOUBLE:
-            cursor.skip(tag, end)
-            return read_f64_le(data, cursor.at - 8)
+        tag, start, stop = field_at(data, start, end)
     except MalformedError:
-        pass
-    return None
+        return None
+    if tag == tags.STRING:
+        return data[start:stop].decode("utf-8", "replace")
+    if tag == tags.BOOL:
+        return varint_at(data, start, stop)[0] != 0
+    if tag == tags.INT:
+        return varint_at(data, start, stop)[0]
+    return read_f64_le(data, start) if tag == tags.DOUBLE else None
 
 
 def key_of(attribute: bytes) -> bytes:

@@ -8,7 +8,7 @@ from gapline import marks
 from gapline.budget.item import Item
 from gapline.content.node import Node
 from gapline.history.repeats import Message
-from gapline.otlp.cursor import Cursor, fields, framed, header
+from gapline.otlp.framing import field_at, fields, framed, header, varint_at
 from gapline.wire import tags
 from gapline.wire.attributes import key_of
 from gapline.wire.record_content import read_message
@@ -63,29 +63,27 @@ class WireEditor:
 
 def without_trimmed_events(item: Item, payload: bytes) -> bytes:
     """They are added to its count of dropped events."""
-    cursor, end = Cursor(payload), i64(len(payload))
+    at, end = i64(0), i64(len(payload))
     parts: list[bytes] = []
     kept_from: i64 = 0
     dropped: i64 = 0
     number: i64 = 0
     unit: i64 = 0
-    while cursor.at < end:
-        start = cursor.at
-        tag = cursor.varint(end)
-        if tag == tags.DROPPED_EVENTS:
-            dropped, stays = cursor.varint(end) & _LARGEST_COUNT, False
-        else:
-            cursor.skip(tag, end)
-            stays = tag != tags.EVENT
+    while at < end:
+        tag, start, stop = field_at(payload, at, end)
+        stays = tag != tags.DROPPED_EVENTS
+        if not stays:
+            dropped = varint_at(payload, start, stop)[0] & _LARGEST_COUNT
         if tag == tags.EVENT:
             while unit < len(item.events) and item.events[unit].stop <= number:
                 unit += 1
             stays = unit < len(item.events) and item.events[unit].first <= number
             number += 1
         if not stays:
-            if start > kept_from:
-                parts.append(payload[kept_from:start])
-            kept_from = cursor.at
+            if at > kept_from:
+                parts.append(payload[kept_from:at])
+            kept_from = stop
+        at = stop
     parts.append(payload[kept_from:end])
     parts.append(header(tags.DROPPED_EVENTS, min(dropped + item.trimmed_events(), _LARGEST_COUNT)))
     return b"".join(parts)

@@ -10,7 +10,7 @@ from gapline.budget.item import Item, Synthetic
 from gapline.content.node import ATTRIBUTE, ELEMENT, Node
 from gapline.conventions.table import EVENT_NAME
 from gapline.history.repeats import MARKS, Message, Repetition, digest_of_message
-from gapline.otlp.cursor import Cursor, MalformedError, content_of, fields, framed, header
+from gapline.otlp.framing import MalformedError, content_of, fields, framed, header, varint_at
 from gapline.wire import tags
 from gapline.wire.attributes import encode_attribute, key_of
 from gapline.wire.tree import open_value
@@ -43,7 +43,7 @@ def _read_message(record: bytes) -> Message:
         elif tag == tags.SEVERITY_TEXT:
             level = content
         elif tag == tags.SEVERITY:
-            severity = Cursor(content).varint(len(content))
+            severity = varint_at(content, 0, len(content))[0]
         elif tag == tags.RECORD_SPAN_ID:
             message.span_id = content
         elif tag == tags.RECORD_FLAGS:

@@ -2,17 +2,18 @@
 
 from typing import Final, final
 
+from librt.strings import read_i64_le
 from mypy_extensions import i64
 
 from gapline.budget.item import Item, Origin
 from gapline.budget.record_reading import RecordDescriber
 from gapline.budget.run import is_trace_id
-from gapline.otlp.cursor import Cursor, MalformedError
+from gapline.otlp.framing import MalformedError, field_at, varint_at
 from gapline.otlp.signals import Signal
 from gapline.settings.model import PolicySettings
 from gapline.wire import tags
 from gapline.wire.attributes import WireAttributes
-from gapline.wire.requests import RequestReader, seek
+from gapline.wire.requests import RequestReader
 
 
 @final
@@ -27,36 +28,32 @@ class RecordReader(RequestReader):
     def _end_request(self) -> None:
         self._found.begin(b"")
 
-    def _read_item(self, cursor: Cursor, end: i64, origin: Origin) -> Item:
-        payload = cursor.data[cursor.at : end]
-        item = Item(payload, origin)
-        item.weight = item.size = len(payload)
-        data, found, describer = cursor.data, self._found, self._records
+    def _read_item(self, data: bytes, at: i64, end: i64, origin: Origin) -> Item:
+        item = Item(data[at:end], origin)
+        item.weight = item.size = end - at
+        found, describer = self._found, self._records
         name_start: i64 = 0
         name_end: i64 = 0
         severity: i64 = 0
         observed: i64 = 0
         found.begin(data)
-        while cursor.at < end:
-            tag = cursor.varint(end)
+        while at < end:
+            tag, start, at = field_at(data, at, end)
             if tag == tags.RECORD_ATTRIBUTE:
-                found.note(cursor, cursor.content_end(end))
+                found.note(start, at)
             elif tag == tags.RECORD_TIME:
-                item.end = cursor.fixed64(end)
+                item.end = read_i64_le(data, start)
             elif tag == tags.OBSERVED_TIME:
-                observed = cursor.fixed64(end)
+                observed = read_i64_le(data, start)
             elif tag == tags.SEVERITY:
-                severity = cursor.varint(end)
+                severity = varint_at(data, start, at)[0]
             elif tag == tags.RECORD_NAME:
-                name_end = cursor.content_end(end)
-                name_start, cursor.at = cursor.at, name_end
+                name_start, name_end = start, at
             elif tag == tags.RECORD_TRACE_ID:
-                trace_id = self._read_trace_id(cursor, cursor.content_end(end))
+                trace_id = self._read_trace_id(data, start, at)
                 item.trace_id = trace_id if is_trace_id(trace_id) else b""
             elif tag == tags.BODY:
-                self._read_body(cursor, cursor.content_end(end))
-            else:
-                cursor.skip(tag, end)
+                self._read_body(data, start, at)
         item.start = item.end = item.end or observed
         if found.has(describer.name_slot):
             name = found.text(describer.name_slot)
@@ -66,12 +63,14 @@ class RecordReader(RequestReader):
         describer.describe_record(item, found, severity)
         return item
 
-    def _read_body(self, cursor: Cursor, end: i64) -> None:
+    def _read_body(self, data: bytes, at: i64, end: i64) -> None:
         """The members of a map count as attributes. A damaged body costs nothing but itself."""
         try:
-            while seek(cursor, tags.MAP, end):
-                map_end = cursor.content_end(end)
-                while seek(cursor, tags.ELEMENT, map_end):
-                    self._found.note(cursor, cursor.content_end(map_end))
+            while at < end:
+                tag, within, at = field_at(data, at, end)
+                while tag == tags.MAP and within < at:
+                    inner_tag, start, within = field_at(data, within, at)
+                    if inner_tag == tags.ELEMENT:
+                        self._found.note(start, within)
         except MalformedError:
-            cursor.at = end
+            return

@@ -10,7 +10,7 @@ from gapline import marks
 from gapline.budget.item import Item, Origin, Synthetic, id_bytes
 from gapline.conventions import kind
 from gapline.history.repeats import Repetition
-from gapline.otlp.cursor import framed, header
+from gapline.otlp.framing import framed, header
 from gapline.otlp.signals import Signal
 from gapline.wire import edit, record_content, tags
 from gapline.wire.attributes import encode_attribute

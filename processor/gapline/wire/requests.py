@@ -11,7 +11,7 @@ from gapline.budget.reading import Describer
 from gapline.budget.run import TRACE_ID_BYTES
 from gapline.errors import BadInputError, TooManyItemsError
 from gapline.hashtable import combine
-from gapline.otlp.cursor import Cursor, MalformedError, content_of
+from gapline.otlp.framing import MalformedError, content_of, field_at
 from gapline.otlp.signals import Signal
 from gapline.otlp.split import halve
 from gapline.wire import tags
@@ -22,6 +22,7 @@ MOST_ITEMS: Final = 50_000
 
 _MOST_CACHED_BYTES: Final = 4 << 20
 _CACHE_ENTRY_BYTES: Final = 1000
+_xxh3: Final = xxh3_64_digest  # Compiled code would look an import up for every call.
 
 
 @final
@@ -47,11 +48,13 @@ class RequestReader:
     def read(self, request: bytes, route: str = "") -> list[Item]:
         """Raises BadInputError. It changes nothing but its caches."""
         items: list[Item] = []
-        cursor, end = Cursor(request), i64(len(request))
+        at, end = i64(0), i64(len(request))
         self._route = route
         try:
-            while seek(cursor, tags.RESOURCE_GROUP, end):
-                self._read_resource_group(cursor, cursor.content_end(end), items)
+            while at < end:
+                tag, start, at = field_at(request, at, end)
+                if tag == tags.RESOURCE_GROUP:
+                    self._read_resource_group(request, start, at, items)
         except MalformedError as error:
             raise BadInputError(
                 f"not an OTLP {self._signal} request in protobuf: {error}"
@@ -70,32 +73,34 @@ class RequestReader:
                 raise
         return [batch for half in halves for batch in self.read_in_batches(half)]
 
-    def _read_item(self, cursor: Cursor, end: i64, origin: Origin) -> Item:
+    def _read_item(self, data: bytes, at: i64, end: i64, origin: Origin) -> Item:
         raise NotImplementedError
 
     def _end_request(self) -> None:
         """Let go of whatever would keep the request in memory."""
         raise NotImplementedError
 
-    def _read_resource_group(self, cursor: Cursor, end: i64, items: list[Item]) -> None:
-        start = cursor.at
+    def _read_resource_group(self, data: bytes, start: i64, end: i64, items: list[Item]) -> None:
         resource: _Resource | None = None
-        while seek(cursor, tags.SCOPE_GROUP, end):
-            scope_end = cursor.content_end(end)
-            scope_start = cursor.at
+        at = start
+        while at < end:
+            tag, scope_start, at = field_at(data, at, end)
             origin: Origin | None = None
-            while seek(cursor, tags.ITEM, scope_end):
+            within = scope_start
+            while tag == tags.SCOPE_GROUP and within < at:
+                inner_tag, item_start, within = field_at(data, within, at)
+                if inner_tag != tags.ITEM:
+                    continue
                 if origin is None:
-                    resource = resource or self._resource(_envelope(cursor.data, start, end))
-                    origin = self._origin(resource, _envelope(cursor.data, scope_start, scope_end))
+                    resource = resource or self._resource(_envelope(data, start, end))
+                    origin = self._origin(resource, _envelope(data, scope_start, at))
                 if len(items) == MOST_ITEMS:
                     raise TooManyItemsError(MOST_ITEMS, self._noun)
-                items.append(self._read_item(cursor, cursor.content_end(scope_end), origin))
+                items.append(self._read_item(data, item_start, within, origin))
 
-    def _read_trace_id(self, cursor: Cursor, end: i64) -> bytes:
+    def _read_trace_id(self, data: bytes, start: i64, end: i64) -> bytes:
         """Consecutive items of a trace share one object, which spares the budget routing each."""
-        data, start, last = cursor.data, cursor.at, self._trace_id
-        cursor.at = end
+        last = self._trace_id
         if end - start != TRACE_ID_BYTES:
             return b""
         if not (
@@ -138,27 +143,15 @@ class RequestReader:
 
 
 def digest(content: bytes) -> i64:
-    return i64(read_u64_le(xxh3_64_digest(content), 0) >> 2)
+    return i64(read_u64_le(_xxh3(content), 0) >> 2)
 
 
-def seek(cursor: Cursor, wanted: i64, end: i64) -> bool:
-    """Move past the next such tag. False if there is none, and then the cursor is at `end`."""
-    while cursor.at < end:
-        tag = cursor.varint(end)
-        if tag == wanted:
-            return True
-        cursor.skip(tag, end)
-    return False
-
-
-def _envelope(data: bytes, start: i64, end: i64) -> bytes:
+def _envelope(data: bytes, at: i64, end: i64) -> bytes:
     """A group's fields, known or not, without its scopes or items."""
-    cursor = Cursor(data, start)
     parts: list[bytes] = []
-    while cursor.at < end:
-        start = cursor.at
-        tag = cursor.varint(end)
-        cursor.skip(tag, end)
+    while at < end:
+        tag, _, stop = field_at(data, at, end)
         if tag != tags.ITEM:
-            parts.append(data[start : cursor.at])
+            parts.append(data[at:stop])
+        at = stop
     return b"".join(parts)

@@ -2,12 +2,12 @@
 
 from typing import Final, final
 
-from librt.strings import BytesWriter, write_i64_le
+from librt.strings import BytesWriter, read_i64_le, write_i64_le
 from mypy_extensions import i64
 
 from gapline.content.node import ATTRIBUTE, DEEPEST, ELEMENT, EVENT, LINK, ROOT, STATUS, Node
 from gapline.conventions import kind
-from gapline.otlp.cursor import Cursor, MalformedError, framed, header
+from gapline.otlp.framing import MalformedError, field_at, framed, header
 from gapline.wire import tags
 from gapline.wire.attributes import scalar
 
@@ -32,22 +32,18 @@ def open_span(payload: bytes, event_traits: list[int] | None = None) -> Node:
     """Fragments, which are many and small, stay closed if `event_traits` points them out."""
     span = Node(ROOT, b"")
     span.source, span.end, span.children = payload, len(payload), []
-    opener, cursor = _Opener(payload), Cursor(payload)
+    opener = _Opener(payload)
+    at: i64 = 0
     events: i64 = 0
-    while cursor.at < span.end:
-        tag = cursor.varint(span.end)
-        if tag not in (tags.ATTRIBUTE, tags.EVENT, tags.LINK, tags.STATUS):
-            cursor.skip(tag, span.end)
-            continue
-        end = cursor.content_end(span.end)
+    while at < span.end:
+        tag, start, at = field_at(payload, at, span.end)
         if tag == tags.EVENT:
             traits = event_traits[events] if event_traits is not None else 0
-            span.children.append(opener.event(cursor.at, end, traits))
+            span.children.append(opener.event(start, at, traits))
             events += 1
-        else:
+        elif tag in (tags.ATTRIBUTE, tags.LINK, tags.STATUS):
             role = ATTRIBUTE if tag == tags.ATTRIBUTE else LINK if tag == tags.LINK else STATUS
-            span.children.append(opener.open(role, cursor.at, end, 0))
-        cursor.at = end
+            span.children.append(opener.open(role, start, at, 0))
     return span
 
 
@@ -96,59 +92,51 @@ class _Opener:
 
     def _read_fields(self, node: Node, depth: i64) -> None:
         data, role, end = self._data, node.role, node.end
-        cursor, has_value = Cursor(data, node.start), False
+        at, has_value = node.start, False
         if role in (EVENT, LINK):
             node.children = []
-        while cursor.at < end:
-            tag = cursor.varint(end)
+        while at < end:
+            tag, start, at = field_at(data, at, end)
             if role == EVENT and tag == tags.EVENT_TIME:
-                node.time = cursor.fixed64(end)
+                node.time = read_i64_le(data, start)
             elif tag == (tags.EVENT_NAME if role == EVENT else tags.KEY) and role <= EVENT:
-                stop = cursor.content_end(end)
-                node.key, cursor.at = data[cursor.at : stop], stop
+                node.key = data[start:at]
             elif role == ATTRIBUTE and tag == tags.VALUE:
                 if has_value:
                     raise MalformedError("an attribute has two values")
-                stop, has_value = cursor.content_end(end), True
-                self._read_value(node, cursor.at, stop, depth)
-                cursor.at = stop
+                has_value = True
+                self._read_value(node, start, at, depth)
             elif role == STATUS and tag == tags.STATUS_MESSAGE:
-                stop = cursor.content_end(end)
-                node.text, cursor.at = data[cursor.at : stop], stop
+                node.text = data[start:at]
             elif role in (EVENT, LINK) and tag == _CHILD_TAGS[role]:
-                stop = cursor.content_end(end)
-                node.children.append(self.open(ATTRIBUTE, cursor.at, stop, depth))
-                cursor.at = stop
+                node.children.append(self.open(ATTRIBUTE, start, at, depth))
             else:
-                cursor.skip(tag, end)
                 node.is_exact = False
         node.is_exact &= has_value or role != ATTRIBUTE
 
     def _read_value(self, node: Node, start: i64, end: i64, depth: i64) -> None:
         """One that has anything but a single known field stays closed."""
-        cursor = Cursor(self._data, start)
-        tag = cursor.varint(end) if start < end else i64(0)
+        tag, content, stop = i64(0), end, end
+        if start < end:
+            tag, content, stop = field_at(self._data, start, end)
         if tag not in (tags.STRING, tags.ARRAY, tags.MAP):
             node.scalar = scalar(self._data, start, end)
             node.is_exact &= node.scalar is not None
-        elif cursor.content_end(end) != end or depth >= DEEPEST:
+        elif stop != end or depth >= DEEPEST:
             node.is_exact = False
         elif tag == tags.STRING:
-            node.text = self._data[cursor.at : end]
+            node.text = self._data[content:end]
         else:
-            self._read_children(node, tag == tags.MAP, cursor, end, depth + 1)
+            self._read_children(node, tag == tags.MAP, content, end, depth + 1)
 
-    def _read_children(
-        self, node: Node, is_map: bool, cursor: Cursor, end: i64, depth: i64
-    ) -> None:
+    def _read_children(self, node: Node, is_map: bool, at: i64, end: i64, depth: i64) -> None:
         children: list[Node] = []
-        while cursor.at < end:
-            if cursor.varint(end) != tags.ELEMENT:
+        while at < end:
+            tag, start, at = field_at(self._data, at, end)
+            if tag != tags.ELEMENT:
                 node.is_exact = False
                 return
-            stop = cursor.content_end(end)
-            children.append(self.open(ATTRIBUTE if is_map else ELEMENT, cursor.at, stop, depth))
-            cursor.at = stop
+            children.append(self.open(ATTRIBUTE if is_map else ELEMENT, start, at, depth))
             if not is_map and children[0].scalar is not None:  # such as an embedding
                 node.is_exact = False
                 return
@@ -201,12 +189,11 @@ def _unread_fields(node: Node) -> bytes:
     if node.source is None:
         return b""
     data: bytes = node.source
-    cursor, parts, read = Cursor(data, node.start), list[bytes](), _READ[node.role]
-    while cursor.at < node.end:
-        start = cursor.at
-        tag = cursor.varint(node.end)
-        cursor.skip(tag, node.end)
+    at, parts, read = node.start, list[bytes](), _READ[node.role]
+    while at < node.end:
+        tag, _, stop = field_at(data, at, node.end)
         is_rewritten = node.role == ATTRIBUTE and tag == tags.VALUE and _has_new_value(node)
         if not (is_rewritten or int(tag) in read):
-            parts.append(data[start : cursor.at])
+            parts.append(data[at:stop])
+        at = stop
     return b"".join(parts)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from gapline.errors import BadInputError
-from gapline.otlp.cursor import framed
 from gapline.otlp.formats.traits import Format, Shortfall
+from gapline.otlp.framing import framed
 from gapline.otlp.messages import SHALLOW, Messages
 from gapline.otlp.signals import Signal
 from gapline.otlp.times import iso_nanos

@@ -5,7 +5,7 @@ from typing import Any, Final, final
 from google.protobuf.descriptor import FieldDescriptor as Field
 from mypy_extensions import i64
 
-from gapline.otlp.cursor import LENGTH_DELIMITED
+from gapline.otlp.framing import LENGTH_DELIMITED
 from gapline.otlp.json.fields import ID_SIZES, NESTING_FIELDS, fields_by_key, is_repeated
 
 # A field's form. Those up to PACKED have a length before their content.

@@ -9,12 +9,12 @@ from base64 import b64encode
 from typing import Final, cast, final
 
 import msgspec
-from librt.strings import BytesWriter, read_f64_le, read_u32_le
+from librt.strings import BytesWriter, read_f64_le, read_i64_le, read_u32_le
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from gapline.errors import BadInputError
-from gapline.otlp.cursor import LENGTH_DELIMITED, Cursor, MalformedError
+from gapline.otlp.framing import MalformedError, field_at, number_end, varint_at
 from gapline.otlp.json import layout
 from gapline.otlp.json.fields import MAX_NESTING
 from gapline.otlp.json.layout import Layout, numbered_layouts_of
@@ -41,7 +41,6 @@ class _Writer:
 
     def __init__(self, data: bytes) -> None:
         self._data: Final = data
-        self._cursor: Final = Cursor(data)
         self._out: Final = BytesWriter()
         self._depth: i64 = 0
         # A stack of the fields of each open message: its number, and where its content lies.
@@ -70,23 +69,16 @@ class _Writer:
         self._close(b"},")
         self._count = own
 
-    def _push_fields(self, fields: list[Layout | None], start: i64, end: i64) -> i64:
-        cursor = self._cursor
-        cursor.at = start
+    def _push_fields(self, fields: list[Layout | None], at: i64, end: i64) -> i64:
         present: i64 = 0
-        while cursor.at < end:
-            tag = cursor.varint(end)
-            number, start = tag >> 3, cursor.at
-            if number > 0 and tag & 7 == LENGTH_DELIMITED:
-                content_end = cursor.content_end(end)
-                start, cursor.at = cursor.at, content_end
-            else:
-                cursor.skip(tag, end)
+        while at < end:
+            tag, start, at = field_at(self._data, at, end)
+            number = tag >> 3
             field = fields[number] if number < len(fields) else None
             if field is None:
                 continue
-            if tag & 7 == field.wire_type or (tag == field.packed_tag and start < cursor.at):
-                self._push(number, start, cursor.at)
+            if tag & 7 == field.wire_type or (tag == field.packed_tag and start < at):
+                self._push(number, start, at)
                 present |= _bit(number)
         return present
 
@@ -137,17 +129,19 @@ class _Writer:
             start, end = self._starts[at], self._ends[at]
             if field.form == layout.MESSAGE:
                 self._message(field.numbered, field.number, at, at + 1)
-                continue
-            self._scalar(field, start, end)
-            while field.packed_tag and self._cursor.at < end:
-                self._scalar(field, self._cursor.at, end)
+            elif not field.packed_tag:
+                self._scalar(field, start, end)
+            else:
+                while start < end:
+                    stop = number_end(self._data, start, end, field.wire_type)
+                    self._number(field, start, stop)
+                    start = stop
         self._close(b"],")
 
     def _scalar(self, field: Layout, start: i64, end: i64) -> bool:
         """False if it is the default."""
         if field.form > layout.PACKED:
-            self._cursor.at = start
-            return self._number(field, end)
+            return self._number(field, start, end)
         content = self._data[start:end]
         if field.form == layout.TEXT:
             # JSON cannot carry bytes that are not UTF-8, and many readers would refuse the request.
@@ -156,17 +150,16 @@ class _Writer:
             self._quoted(content.hex().encode() if field.form == layout.ID else b64encode(content))
         return start < end
 
-    def _number(self, field: Layout, end: i64) -> bool:
-        cursor, form = self._cursor, field.form
+    def _number(self, field: Layout, start: i64, end: i64) -> bool:
+        data, form = self._data, field.form
         if form in (layout.FIXED64, layout.DOUBLE):
-            bits = cursor.fixed64(end)
+            bits = read_i64_le(data, start)
         elif form == layout.FIXED32:
-            cursor.advance(4, end)
-            bits = i64(read_u32_le(self._data, cursor.at - 4))
+            bits = i64(read_u32_le(data, start))
         else:
-            bits = cursor.varint(end)
+            bits = varint_at(data, start, end)[0]
         if form == layout.DOUBLE:
-            self._bare(_dump(_double(read_f64_le(self._data, cursor.at - 8))))
+            self._bare(_dump(_double(read_f64_le(data, start))))
         elif form == layout.BOOL:
             self._bare(b"true" if bits else b"false")
         else:
