@@ -14,6 +14,7 @@ from mypy_extensions import i32, i64, mypyc_attr, u64
 ABSENT: Final = -1
 
 _FEW_ROWS: Final = 8  # so many are searched one by one, with no index
+_MANY_ROWS: Final = 512  # their index does not stay in the CPU's cache between two requests
 _MOST_ROWS_ADDED: Final = 256  # at once. The array has spare room, which is best left untouched.
 # Random, so that no sender can choose ids that pile up in one place. It never affects a result.
 _SCATTER: Final[i64] = int.from_bytes(os.urandom(8), signed=True) | 1
@@ -35,6 +36,7 @@ class HashTable:
         # a search the rows of other keys.
         self._index = vec[i32]()
         self._shift: i64 = 0
+        self._prefetched: i32 = 0  # A compiler would drop reads that lead nowhere.
 
     def find(self, key: i64) -> i64:
         """The row with this key, or ABSENT."""
@@ -52,6 +54,11 @@ class HashTable:
         place = self._place_for(key)
         row = self._row_at(place)
         return self._add_at(place, key) if row == ABSENT else row
+
+    def prefetch(self, key: i64) -> None:
+        """Bring the key's place into the CPU's cache. Many such reads in a row wait together."""
+        if self.size > _MANY_ROWS:
+            self._prefetched |= self._index[self._home_of(key)]
 
     def has_at(self, row: i64, key: i64) -> bool:
         return 0 <= row < self.size and self.get(row, 0) == key
@@ -107,12 +114,16 @@ class HashTable:
     def _place_for(self, key: i64) -> i64:
         """In the index: the place that has the key, or else the free one where it belongs."""
         mask: i64 = len(self._index) - 1
-        place, stamp = key * _SCATTER >> (self._shift & 63) & mask, _stamp(key, mask)
+        place, stamp = self._home_of(key), _stamp(key, mask)
         while entry := i64(self._index[place]):
             if entry & ~mask == stamp and self.get((entry & mask) - 1, 0) == key:
                 break
             place = place + 1 & mask
         return place
+
+    def _home_of(self, key: i64) -> i64:
+        mask: i64 = len(self._index) - 1
+        return key * _SCATTER >> (self._shift & 63) & mask
 
     def _row_at(self, place: i64) -> i64:
         mask: i64 = len(self._index) - 1
@@ -139,15 +150,22 @@ def _stamp(key: i64, mask: i64) -> i64:
 def fingerprint(data: bytes, start: i64, end: i64) -> i64:
     """A key for a short text. It is stored, so it must never change."""
     state = _stir(0, u64(end - start))
+    for at in range(start, end - 8, 8):
+        state = _stir(state, read_u64_le(data, at))
+    return i64(_stir(state, last_word(data, start, end)) >> 2)
+
+
+def last_word(data: bytes, start: i64, end: i64) -> u64:
+    """A number for a text's last eight bytes, or for all of a shorter one."""
     if end - start >= 8:
-        while start < end - 8:
-            state = _stir(state, read_u64_le(data, start))
-            start += 8
-        word = read_u64_le(data, end - 8)
-    else:
-        word = read_u64_be(data, end - 8) if end >= 8 else u64(int.from_bytes(data[:end]))
-        word &= (u64(1) << u64(8 * (end - start))) - 1
-    return i64(_stir(state, word) >> 2)
+        return read_u64_le(data, end - 8)
+    word = read_u64_be(data, end - 8) if end >= 8 else u64(int.from_bytes(data[:end]))
+    return word & (u64(1) << u64(8 * (end - start))) - 1
+
+
+def spread(word: u64, bits: u64) -> i64:
+    """A number of so many bits that depends on all of the word's."""
+    return i64((word * _ODD & _ALL_BITS) >> 64 - bits)
 
 
 def fingerprint_of(text: bytes) -> i64:

@@ -90,34 +90,13 @@ class Budget:
 
     def admit(self, items: list[Item], now: float) -> list[Item]:
         """Take one request's spans or log records."""
-        before: Item | None = None
-        run: Run | None = None
-        lineage: Lineage | None = None
-        is_exempt = False
-        for item in items:
-            if item.has(kind.PASSES):
-                self.outlet.leaving.append(item)
-                continue
-            if before is None or not _go_the_same_way(item, before):
-                is_exempt = self.profiles.limits(item.origin.profile).is_exempt
-                run = self._run_of(item, is_exempt)
-                if run is not None:
-                    lineage = self._enter(run, item, now, is_exempt)
-            before = item
-            if run is None or lineage is None:
-                self.outlet.leaving.append(item)
-            elif is_exempt:
-                run.note_span(item)
-                run.window.pass_exempt(item, lineage)
-            elif lineage.is_resend(item):
-                self.outlet.resent_spans += 1
-            else:
-                item.arrived_at = now
-                lineage.is_finished = run.name is not None and (
-                    lineage.is_finished or item.is_top()
-                )
-                run.note_span(item)
-                run.window.admit(item, lineage)
+        first: i64 = 0
+        while first < len(items):
+            stop = first + 1
+            while stop < len(items) and _go_the_same_way(items[stop], items[first]):
+                stop += 1
+            self._admit_to_one_run(items, first, stop, now)
+            first = stop
 
         for run in self._open.values():
             cause = run.after_request(self.lineages.open(run.key) if run.is_trace else None)
@@ -237,6 +216,32 @@ class Budget:
                 self._touch(run).window.give_way(0)
         self._least_held = self.held_memory() if self.held_memory() > target else 0
         return self._finish(now, is_use=False)
+
+    def _admit_to_one_run(self, items: list[Item], first: i64, stop: i64, now: float) -> None:
+        leader = items[first]
+        is_exempt = self.profiles.limits(leader.origin.profile).is_exempt
+        run = None if leader.has(kind.PASSES) else self._run_of(leader, is_exempt)
+        if run is None:
+            self.outlet.leaving += items[first:stop]
+            return
+        lineage = self._enter(run, leader, now, is_exempt)
+        for at in range(first, stop):
+            lineage.rows.prefetch(items[at].id)
+            lineage.rows.prefetch(items[at].parent)
+        for at in range(first, stop):
+            item = items[at]
+            if is_exempt:
+                run.note_span(item)
+                run.window.pass_exempt(item, lineage)
+            elif lineage.is_resend(item):
+                self.outlet.resent_spans += 1
+            else:
+                item.arrived_at = now
+                lineage.is_finished = run.name is not None and (
+                    lineage.is_finished or item.is_top()
+                )
+                run.note_span(item)
+                run.window.admit(item, lineage)
 
     def _note_failure(self, run: Run) -> None:
         self._failing[run.key] = None
@@ -380,6 +385,7 @@ def _go_the_same_way(item: Item, other: Item) -> bool:
     return (
         item.trace_id is other.trace_id
         and item.origin is other.origin
+        and item.has(kind.PASSES) == other.has(kind.PASSES)
         and (item.run_id is other.run_id or item.run_id == other.run_id)
     )
 

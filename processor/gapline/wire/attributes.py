@@ -8,7 +8,7 @@ from mypy_extensions import i64
 
 from gapline.budget.reading import Attributes, signed
 from gapline.conventions.classify import Classifier
-from gapline.hashtable import ABSENT, HashTable, fingerprint, fingerprint_of
+from gapline.hashtable import fingerprint
 from gapline.otlp.framing import (
     MalformedError,
     content_of,
@@ -19,8 +19,7 @@ from gapline.otlp.framing import (
     varint_at,
 )
 from gapline.wire import tags
-
-_LENGTH_BITS: Final = 31
+from gapline.wire.keys import Key, Keys
 
 
 @final
@@ -29,25 +28,14 @@ class WireAttributes(Attributes):
 
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
-        keys = [key.encode(errors="replace") for key in classifier.keys]
-        self._slots: Final = HashTable(1)  # A key's row is its slot.
-        # Most keys are told from ours by their length and two of their letters.
-        self._likely: Final = vec[i64]([0] * 256)
-        for key in keys:
-            self._slots.add(fingerprint_of(key))
-            self._likely[_letters(key, 0, len(key))] |= 1 << (len(key) & _LENGTH_BITS)
-        self._is_compared: Final = vec[bool](
-            [key in classifier.compared_keys for key in classifier.keys]
-        )
-        self._starts: Final = vec[i64]([0] * len(keys))  # 0 where the key is absent
-        self._ends: Final = vec[i64]([0] * len(keys))
-        self._present: Final = vec[i64]([0] * len(keys))
+        self._keys: Final = Keys(classifier)
+        self._present: Final = vec[i64]([0] * len(classifier.keys))  # slots
         self._count: i64 = 0
         self._data = b""
 
     def begin(self, data: bytes) -> None:
         for at in range(self._count):
-            self._starts[self._present[at]] = 0
+            self._keys.by_slot[self._present[at]].end = 0
         self._data, self.signature, self._count = data, 0, 0
 
     def note(self, start: i64, end: i64) -> None:
@@ -61,61 +49,51 @@ class WireAttributes(Attributes):
         return [self._present[at] for at in range(self._count)]
 
     def value(self, slot: i64) -> object:
-        return scalar(self._data, self._starts[slot], self._ends[slot])
+        start, end = self._place_of(slot)
+        return scalar(self._data, start, end)
 
     def count(self, slot: i64) -> i64:
-        start, end = self._starts[slot], self._ends[slot]
-        if (
-            1 < end - start < 9
-            and i64(self._data[start]) == tags.INT
-            and i64(self._data[end - 1]) < 0x80
-        ):
-            return varint_at(self._data, start + 1, end)[0]  # short, so not huge or negative
+        start, end = self._place_of(slot)
+        data = self._data
+        if 1 < end - start < 9 and i64(data[start]) == tags.INT and i64(data[end - 1]) < 0x80:
+            return varint_at(data, start + 1, end)[0]  # short, so neither huge nor negative
         return super().count(slot)
 
     def text(self, slot: i64) -> bytes:
-        start, end = self._starts[slot], self._ends[slot]
+        start, end = self._place_of(slot)
         is_short = _is_short_text(self._data, start, end)
         return self._data[start + 2 : end] if is_short else super().text(slot)
 
     def text_key(self, slot: i64) -> i64:
-        start, end = self._starts[slot], self._ends[slot]
+        start, end = self._place_of(slot)
         is_short = _is_short_text(self._data, start, end)
         return fingerprint(self._data, start + 2, end) if is_short else super().text_key(slot)
 
     def has(self, slot: i64) -> bool:
-        return self._starts[slot] != 0
+        return self._keys.by_slot[slot].end != 0
+
+    def _place_of(self, slot: i64) -> tuple[i64, i64]:
+        key = self._keys.by_slot[slot]
+        return (key.start, key.end) if key.end else (i64(0), i64(0))
 
     def _note(self, data: bytes, at: i64, end: i64) -> None:
-        slot: i64 = ABSENT
+        key: Key | None = None
         value_start, value_end = end, end
         while at < end:
             tag, start, at = field_at(data, at, end)
             if tag == tags.KEY:
-                slot = self._slot_of(data, start, at)
-                if slot == ABSENT:
+                key = self._keys.find(data, start, at)
+                if key is None:
                     return
             elif tag == tags.VALUE:
                 value_start, value_end = start, at
-        if slot != ABSENT:
-            if not self._starts[slot]:
-                count = self._count
-                self._present[count] = slot
+        if key is not None:
+            if not key.end:
+                self._present[self._count] = key.slot
                 self._count += 1
-            self._starts[slot] = value_start
-            self._ends[slot] = value_end
-            value = fingerprint(data, value_start, value_end) if self._is_compared[slot] else i64(0)
-            self.signature = signed(self.signature, self._slots.get(slot, 0), value)
-
-    def _slot_of(self, data: bytes, start: i64, end: i64) -> i64:
-        letters = _letters(data, start, end)
-        if not self._likely[letters] >> (end - start & _LENGTH_BITS) & 1:
-            return ABSENT
-        return self._slots.find(fingerprint(data, start, end))
-
-
-def _letters(data: bytes, start: i64, end: i64) -> i64:
-    return i64(data[end - 1]) + 8 * i64(data[start + end >> 1]) & 0xFF if start < end else i64(0)
+            key.start, key.end = value_start, value_end
+            value = fingerprint(data, value_start, value_end) if key.is_compared else i64(0)
+            self.signature = signed(self.signature, key.fingerprint, value)
 
 
 def _is_short_text(data: bytes, start: i64, end: i64) -> bool:
