@@ -4,6 +4,7 @@ import asyncio
 from time import monotonic
 
 from gapline.otlp.signals import Signal
+from gapline.service.group_commit import GroupCommit
 from gapline.service.pipeline import Pipeline
 from gapline.settings.types import MIB
 
@@ -18,6 +19,7 @@ class Admission:
         self.is_shared = False
         """Whether other tenants need the event loop too."""
         self._in_order = asyncio.Lock()
+        self._group = GroupCommit()
         self._syncing: asyncio.Future[None] | None = None
         self._is_disk_fast = False
 
@@ -31,7 +33,7 @@ class Admission:
             else:
                 entry = pipeline.admit(signal, request, route)
         if not pipeline.is_safe(entry):
-            await asyncio.sleep(0)  # Other requests that have arrived share the sync.
+            await self._group.join()
         while not pipeline.is_safe(entry):
             if self._is_disk_fast and self._may_use_loop():
                 self._sync()

@@ -102,6 +102,9 @@ class Budget:
             cause = run.after_request(self.lineages.open(run.key) if run.is_trace else None)
             if cause is not None:
                 self._settle(run, cause)
+        for item in items:
+            if item.is_held:
+                item.copy_lent_payload()
         return self._finish(now)
 
     def fail(self, items: list[Item], reason: Reason, now: float) -> list[Item]:

@@ -115,7 +115,8 @@ class Item(Unit):
 
     def __init__(self, payload: Any, origin: Origin) -> None:
         super().__init__(_NO_NAME)
-        self.payload = payload  # for the adapter, unless it is Synthetic; None while on disk
+        self._payload = payload
+        self.lent_at: i64 = 0  # if not 0, `payload` was given as a request that has it there
         self.origin = origin
         self.trace_id = b""
         self.id: i64 = 0
@@ -149,6 +150,22 @@ class Item(Unit):
         self.queue: Queue | None = None
         self.stored_in: i64 = 0  # the spool's file with its payload, if any
         self.stored_at: i64 = 0
+
+    @property
+    def payload(self) -> Any:
+        """For the adapter, unless it is Synthetic. None while on disk."""
+        self.copy_lent_payload()
+        return self._payload
+
+    @payload.setter
+    def payload(self, payload: Any) -> None:
+        self._payload, self.lent_at = payload, 0
+
+    def copy_lent_payload(self) -> None:
+        """What is omitted at once need never be copied. What stays must not hold its request."""
+        if self.lent_at:
+            request: bytes = self._payload
+            self.payload = request[self.lent_at : self.lent_at + self.weight]
 
     def is_top(self) -> bool:
         return (self.parent == 0 or self.has_remote_parent) and not self.origin.is_of_records

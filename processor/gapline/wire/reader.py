@@ -37,10 +37,11 @@ class SpanReader(RequestReader):
         self._events_left = MOST_EVENTS
 
     def _read_item(self, data: bytes, at: i64, end: i64, origin: Origin) -> Item:
-        found, payload = self._of_span, data[at:end]
-        item = Item(payload, origin)
+        found = self._of_span
+        item = Item(data, origin)
+        item.lent_at = at
         item.weight = item.size = end - at
-        item.digest = digest(payload) ^ origin.key | 1
+        item.digest = digest(data[at:end]) ^ origin.key | 1
         name_start: i64 = 0
         name_end: i64 = 0
         status: i64 = 0
