@@ -14,7 +14,7 @@ from mypy_extensions import i32, i64, mypyc_attr, u64
 ABSENT: Final = -1
 
 _FEW_ROWS: Final = 8  # so many are searched one by one, with no index
-_MANY_ROWS: Final = 512  # their index does not stay in the CPU's cache between two requests
+_MANY_ROWS: Final = 512
 _MOST_ROWS_ADDED: Final = 256  # at once. The array has spare room, which is best left untouched.
 # Random, so that no sender can choose ids that pile up in one place. It never affects a result.
 _SCATTER: Final[i64] = int.from_bytes(os.urandom(8), signed=True) | 1
@@ -55,10 +55,16 @@ class HashTable:
         row = self._row_at(place)
         return self._add_at(place, key) if row == ABSENT else row
 
-    def prefetch(self, key: i64) -> None:
-        """Bring the key's place into the CPU's cache. Many such reads in a row wait together."""
-        if self.size > _MANY_ROWS:
-            self._prefetched |= self._index[self._home_of(key)]
+    def is_large(self) -> bool:
+        """Whether its index leaves the CPU's cache between one request and the next."""
+        return self.size > _MANY_ROWS
+
+    def prefetch(self, keys: vec[i64]) -> None:
+        """Of a large table. In a loop this short, the CPU waits for many reads at once."""
+        index, seen = self._index, i32(0)
+        for key in keys:
+            seen |= index[self._home_of(key)]
+        self._prefetched = seen
 
     def has_at(self, row: i64, key: i64) -> bool:
         return 0 <= row < self.size and self.get(row, 0) == key
@@ -90,7 +96,11 @@ class HashTable:
         return self.size * (12 * self._width + 24)
 
     def to_bytes(self) -> bytes:
-        return bytes(memoryview(self._cells)[: self.size * self._width])
+        return bytes(self.view())
+
+    def view(self) -> memoryview:
+        """The same bytes with no copy, until the next change."""
+        return memoryview(self._cells)[: self.size * self._width].cast("B")
 
     def load(self, cells: bytes) -> None:
         self._cells = vec[i64](memoryview(cells).cast("q"))

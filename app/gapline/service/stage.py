@@ -142,6 +142,8 @@ class Stage:
 
     def emit(self, items: list[Item], now: float) -> None:
         """Queue spans and log records that have left the budget."""
+        if not items:
+            return
         lost: list[Item] = []
 
         def load(item: Item) -> bytes | None:

@@ -92,10 +92,10 @@ class Budget:
         """Take one request's spans or log records."""
         first: i64 = 0
         while first < len(items):
-            stop = first + 1
-            while stop < len(items) and _go_the_same_way(items[stop], items[first]):
+            stop, leader = first + 1, items[first]
+            while stop < len(items) and _go_the_same_way(items[stop], leader):
                 stop += 1
-            self._admit_to_one_run(items, first, stop, now)
+            self._admit_to_one_run(items[first:stop], now)
             first = stop
 
         for run in self._open.values():
@@ -220,19 +220,18 @@ class Budget:
         self._least_held = self.held_memory() if self.held_memory() > target else 0
         return self._finish(now, is_use=False)
 
-    def _admit_to_one_run(self, items: list[Item], first: i64, stop: i64, now: float) -> None:
-        leader = items[first]
+    def _admit_to_one_run(self, items: list[Item], now: float) -> None:
+        leader = items[0]
         is_exempt = self.profiles.limits(leader.origin.profile).is_exempt
         run = None if leader.has(kind.PASSES) else self._run_of(leader, is_exempt)
         if run is None:
-            self.outlet.leaving += items[first:stop]
+            self.outlet.leaving += items
             return
         lineage = self._enter(run, leader, now, is_exempt)
-        for at in range(first, stop):
-            lineage.rows.prefetch(items[at].id)
-            lineage.rows.prefetch(items[at].parent)
-        for at in range(first, stop):
-            item = items[at]
+        lineage.prefetch(items)
+        for tally in run.window.accounts.tallies:
+            tally.prefetch(items)
+        for item in items:
             if is_exempt:
                 run.note_span(item)
                 run.window.pass_exempt(item, lineage)

@@ -116,7 +116,7 @@ class Item(Unit):
     def __init__(self, payload: Any, origin: Origin) -> None:
         super().__init__(_NO_NAME)
         self._payload = payload
-        self.lent_at: i64 = 0  # if not 0, `payload` was given as a request that has it there
+        self.lent_at: i64 = 0  # see `lent_item`
         self.origin = origin
         self.trace_id = b""
         self.id: i64 = 0
@@ -162,7 +162,7 @@ class Item(Unit):
         self._payload, self.lent_at = payload, 0
 
     def copy_lent_payload(self) -> None:
-        """What is omitted at once need never be copied. What stays must not hold its request."""
+        """An item that is held must not keep its whole request in memory."""
         if self.lent_at:
             request: bytes = self._payload
             self.payload = request[self.lent_at : self.lent_at + self.weight]
@@ -245,6 +245,13 @@ class Synthetic:
     def __init__(self, attributes: dict[str, str | int], receipt: Receipt | None = None) -> None:
         self.attributes = attributes
         self.receipt = receipt
+
+
+def lent_item(request: bytes, start: i64, end: i64, origin: Origin) -> Item:
+    """Its payload stays in its request until it is wanted, which is never if it is omitted."""
+    item = Item(request, origin)
+    item.lent_at, item.weight, item.size = start, end - start, end - start
+    return item
 
 
 def receipts_among(items: list[Item]) -> list[Receipt]:

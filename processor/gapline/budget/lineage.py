@@ -7,6 +7,7 @@ knows at once when it has stopped being anybody's ancestor.
 
 from typing import Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapline import marks
@@ -89,6 +90,10 @@ class Lineage(Record):
 
     def can_be_packed(self) -> bool:
         return not self.held and self.labels is None and self.rows.size <= _MOST_ROWS_PACKED
+
+    def prefetch(self, items: list[Item]) -> None:
+        if self.rows.is_large():
+            self.rows.prefetch(vec[i64]([item.id for item in items]))
 
     def is_resend(self, item: Item) -> bool:
         """Whether it repeats an earlier span. If not, it is known from now on."""

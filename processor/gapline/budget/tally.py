@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Final, final
 
 import msgspec
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapline.budget.item import Events, Item, Name, Origin, Unit
@@ -47,6 +48,12 @@ class Tally:
         self.more_call_ids: i64 = 0
         self.unnamed_calls: i64 = 0
         self.calls = HashTable(1)
+
+    def prefetch(self, items: list[Item]) -> None:
+        """They are about to arrive, and may well be omitted."""
+        if self.calls.is_large():
+            keys = vec[i64]([fingerprint_of(item.call_id) for item in items if len(item.call_id)])
+            self.calls.prefetch(keys)
 
     def add_span(self, item: Item) -> None:
         """Count a span with the events that it still has."""

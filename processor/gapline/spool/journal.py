@@ -58,6 +58,14 @@ class _Header(NamedTuple):
     digest: bytes
 
 
+class _Leftover(NamedTuple):
+    size: int
+    left_at: float
+
+    def is_stale(self, now: float) -> bool:
+        return now - self.left_at >= REUSE_SECONDS
+
+
 class Journal:
     """Each entry carries its checkpoint's `epoch`, so that older ones never replay."""
 
@@ -66,9 +74,12 @@ class Journal:
         self._file = open_private(path)
         self.size = 0
         self._begin(epoch=0)
-        self.leftover_bytes = 0
-        """Of earlier epochs, still in the file."""
-        self._left_at = 0.0
+        # Each earlier epoch of which something is still in the file, the oldest and largest first.
+        self._leftovers: list[_Leftover] = []
+
+    @property
+    def leftover_bytes(self) -> int:
+        return self._leftovers[0].size if self._leftovers else 0
 
     def first_epoch(self) -> int | None:
         header = self._header(0)
@@ -108,16 +119,17 @@ class Journal:
 
     def rewind(self, size: int) -> None:
         os.ftruncate(self._file, size)
-        self.size, self.leftover_bytes = size, 0
+        self.size, self._leftovers = size, []
 
     def has_stale_leftovers(self, now: float) -> bool:
         """They hold prompts that were delivered or omitted. `restart` removes them."""
-        return self.leftover_bytes > 0 and now - self._left_at >= REUSE_SECONDS
+        return any(each.is_stale(now) for each in self._leftovers)
 
     def restart(self, epoch: int, now: float, *, is_last: bool = False) -> None:
-        if is_last or self.size >= self.leftover_bytes or self.has_stale_leftovers(now):
-            is_busy = self.size >= WORTH_REUSING_BYTES and not is_last
-            self.leftover_bytes, self._left_at = self.size if is_busy else 0, now
+        kept = [e for e in self._leftovers if e.size > self.size and not e.is_stale(now)]
+        if self.size >= WORTH_REUSING_BYTES:
+            kept.append(_Leftover(self.size, now))
+        self._leftovers = [] if is_last else kept
         self._begin(epoch)
         # Opened anew, in case the file was deleted; under the same number, for a `sync` under way.
         reopened = open_private(self._path)

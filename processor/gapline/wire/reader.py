@@ -5,7 +5,7 @@ from typing import Final, final
 from librt.strings import read_i32_le, read_i64_be, read_i64_le
 from mypy_extensions import i64
 
-from gapline.budget.item import Item, Origin
+from gapline.budget.item import Item, Origin, lent_item
 from gapline.budget.reading import Describer
 from gapline.errors import TooManyItemsError
 from gapline.hashtable import fingerprint
@@ -20,6 +20,8 @@ MOST_EVENTS: Final = 500_000
 
 _PARENT_IS_REMOTE: Final = 0x200
 _ID_BYTES: Final = 8
+# A copy of up to so many bytes costs less to make again, if the span stays, than to keep.
+_CHEAPER_TO_COPY_AGAIN: Final = 960
 
 
 @final
@@ -37,11 +39,11 @@ class SpanReader(RequestReader):
         self._events_left = MOST_EVENTS
 
     def _read_item(self, data: bytes, at: i64, end: i64, origin: Origin) -> Item:
-        found = self._of_span
-        item = Item(data, origin)
-        item.lent_at = at
-        item.weight = item.size = end - at
-        item.digest = digest(data[at:end]) ^ origin.key | 1
+        found, payload = self._of_span, data[at:end]
+        item = lent_item(data, at, end, origin)
+        item.digest = digest(payload) ^ origin.key | 1
+        if end - at > _CHEAPER_TO_COPY_AGAIN:
+            item.payload = payload
         name_start: i64 = 0
         name_end: i64 = 0
         status: i64 = 0

@@ -5,7 +5,7 @@ from typing import Final, final
 from librt.strings import read_i64_le
 from mypy_extensions import i64
 
-from gapline.budget.item import Item, Origin
+from gapline.budget.item import Item, Origin, lent_item
 from gapline.budget.record_reading import RecordDescriber
 from gapline.budget.run import is_trace_id
 from gapline.otlp.framing import MalformedError, field_at, varint_at
@@ -29,8 +29,7 @@ class RecordReader(RequestReader):
         self._found.begin(b"")
 
     def _read_item(self, data: bytes, at: i64, end: i64, origin: Origin) -> Item:
-        item = Item(data[at:end], origin)
-        item.weight = item.size = end - at
+        item = lent_item(data, at, end, origin)
         found, describer = self._found, self._records
         name_start: i64 = 0
         name_end: i64 = 0
