@@ -50,13 +50,20 @@ from mypyc.build import mypycify
 from setuptools import setup
 
 options = ["--explicit-package-bases", "--ignore-missing-imports", "--follow-imports=silent"]
-# Compiled apart, mypyc's error handling is not inlined into the loops that might need it.
-modules = mypycify(
-    [*options, *sys.argv[1:]], group_name="gapline.native", debug_level="0", include_runtime_files=False
-)
+# Compiled apart, mypyc's error handling is not inlined into each loop that might need it.
+settings = {"group_name": "gapline.native", "debug_level": "0", "include_runtime_files": False}
+modules = mypycify([*options, *sys.argv[1:]], **settings)
 for module in modules if os.name == "posix" else ():
-    # The walk is many small methods. Inlining them halves its time.
-    module.extra_compile_args += ["-finline-limit=1500", "--param=inline-unit-growth=150"]
+    module.extra_compile_args += [
+        # The walk is many small methods. Inlining them halves its time.
+        "-finline-limit=1500",
+        "--param=inline-unit-growth=150",
+        "--param=large-function-growth=400",
+        "--param=large-function-insns=8000",
+        "--param=large-stack-frame-growth=4000",
+        # What mypyc marks as unlikely is an exception's path.
+        "--param=builtin-expect-probability=100",
+    ]
 setup(name="gapline", packages=[], ext_modules=modules, script_args="-q build_ext -b lib".split())
 """
 

@@ -30,7 +30,7 @@ class HashTable:
 
     def __init__(self, width: i64) -> None:
         self.size: i64 = 0
-        self._width = width
+        self._width: Final = width
         self._cells = vec[i64]()
         # 0 where free. Otherwise row + 1, and above that some bits of the key's hash, which spare
         # a search the rows of other keys.
@@ -85,6 +85,15 @@ class HashTable:
         value = self.get(row, column) + amount
         self.put(row, column, value)
         return value
+
+    def take(self) -> "HashTable":
+        """Its rows in another table, which leaves this one empty."""
+        other = HashTable(self._width)
+        other.size, self.size = self.size, 0
+        other._cells, self._cells = self._cells, other._cells
+        other._index, self._index = self._index, other._index
+        other._shift = self._shift
+        return other
 
     def copy_row(self, source: "HashTable", row: i64) -> None:
         copy = self.add(source.get(row, 0))

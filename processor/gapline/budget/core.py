@@ -103,7 +103,7 @@ class Budget:
             if cause is not None:
                 self._settle(run, cause)
         for item in items:
-            if item.is_held:
+            if item.was_held():
                 item.copy_lent_payload()
         return self._finish(now)
 

@@ -147,6 +147,7 @@ class Item(Unit):
         self.exception: Events | None = None
         self.lineage: Lineage | None = None
         self.row: i64 = 0  # where its lineage had it last
+        self.parent_row: i64 = 0
         self.queue: Queue | None = None
         self.stored_in: i64 = 0  # the spool's file with its payload, if any
         self.stored_at: i64 = 0

@@ -75,7 +75,7 @@ class Lineage(Record):
         self.run = b""  # the run that last used it
         self.is_finished = False
         self.counted_memory: i64 = 0
-        self.rows = HashTable(_WIDTH)
+        self.rows: Final = HashTable(_WIDTH)
         self.labels: Labels | None = None
         self.held: i64 = 0
         self.omitted: i64 = 0
@@ -129,7 +129,7 @@ class Lineage(Record):
         if item.id:
             self._set_fate(self._own_row(item), HELD)
         if item.parent != item.id:
-            self._count_child(item.parent, CHILD, item.has_remote_parent)
+            self._count_child(item, CHILD)
 
     def watch(self, item: Item) -> None:
         """Put a span back in its queue's line when it stops being needed."""
@@ -162,7 +162,7 @@ class Lineage(Record):
             self.rows.put(row, _END, item.end)
             self.rows.put(row, _LABEL, self.labels.number(item.name, item.origin))
         if item.parent != item.id and was_kept != self.is_needed(item):
-            self._count_child(item.parent, -CHILD if was_kept else CHILD, item.has_remote_parent)
+            self._count_child(item, -CHILD if was_kept else CHILD)
         return self.is_awaited(item)
 
     def note_failure(self, item: Item) -> bool:
@@ -215,8 +215,8 @@ class Lineage(Record):
             most = 0
         elif self.omitted <= most + most // 2:
             return
-        old, old_labels, surplus = self.rows, self.labels, self.omitted - most
-        self.rows, self.labels = HashTable(_WIDTH), Labels()
+        old, old_labels, surplus = self.rows.take(), self.labels, self.omitted - most
+        self.labels = Labels()
         for row in range(old.size):
             state = old.get(row, _STATE)
             if state < CHILD and state & _FATE == OMITTED and surplus > 0:
@@ -238,10 +238,11 @@ class Lineage(Record):
     def note_left(self, span_id: i64) -> None:
         self._set_fate(self._row(span_id), LEFT)
 
-    def _count_child(self, span_id: i64, change: i64, is_remote: bool) -> None:
-        """One child more, or one fewer, needs this span. Omitted spans pass that on upwards."""
+    def _count_child(self, child: Item, change: i64) -> None:
+        """One child more, or one fewer, needs its parent. Omitted spans pass that on upwards."""
+        span_id, is_remote = child.parent, child.has_remote_parent
         while span_id:
-            row = self._row(span_id)
+            row = self._parent_row(child) if span_id == child.parent else self._row(span_id)
             before = self.rows.get(row, _STATE)
             if before + change < 0:  # only after damage to the state directory
                 return
@@ -267,6 +268,11 @@ class Lineage(Record):
         if not self.rows.has_at(self._last_row, span_id):
             self._last_row = self.rows.find_or_add(span_id)
         return self._last_row
+
+    def _parent_row(self, item: Item) -> i64:
+        if not self.rows.has_at(item.parent_row, item.parent):
+            item.parent_row = self._row(item.parent)
+        return item.parent_row
 
     def _own_row(self, item: Item) -> i64:
         if not self.rows.has_at(item.row, item.id):

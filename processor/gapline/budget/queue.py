@@ -26,6 +26,7 @@ class Queue:
         self.size: i64 = 0
         self._spans: Final = Line()
         self._ranks: Final = vec[Line]([Line() for _ in range(rank.RANKS)])
+        self._ranks_in_line: i64 = 0  # a bit for each rank whose line may have someone in it
         self._uncut: Final[list[Line]] = []  # for each round, from the first cut on
         self._numbered: i64 = 0
 
@@ -78,8 +79,8 @@ class Queue:
         for number in range(i64(rank.RANKS)):
             # With no steps to make room for, fragments come last among the lesser ranks.
             is_shifted = not has_steps and number < rank.STEP
-            unit = self.oldest((number + 1) % rank.STEP if is_shifted else number)
-            if unit is not None:
+            of_rank = (number + 1) % rank.STEP if is_shifted else number
+            if self._ranks_in_line >> of_rank & 1 and (unit := self.oldest(of_rank)) is not None:
                 return unit
         return None
 
@@ -87,7 +88,10 @@ class Queue:
         line = self._ranks[of_rank]
         while True:
             unit = line.first()
-            if unit is None or not is_protected(unit):
+            if unit is None:
+                self._ranks_in_line &= ~(1 << of_rank)
+                return None
+            if not is_protected(unit):
                 return unit
             line.drop_first()
             unit.is_in_line = False
@@ -118,8 +122,7 @@ class Queue:
 
     def put_back(self, unit: Unit | None) -> None:
         if unit is not None and unit.is_held and not unit.is_in_line:
-            unit.is_in_line = True
-            self._ranks[unit.rank].put_back(unit)
+            self._line_for(unit).put_back(unit)
 
     def take_back(self, item: Item) -> None:
         """A span has lost a seat in the ending."""
@@ -162,8 +165,13 @@ class Queue:
         unit.number, unit.is_held = self._numbered, True
 
     def _line_up(self, unit: Unit) -> None:
+        self._line_for(unit).add(unit)
+
+    def _line_for(self, unit: Unit) -> Line:
+        """It must join that line."""
         unit.is_in_line = True
-        self._ranks[unit.rank].add(unit)
+        self._ranks_in_line |= 1 << unit.rank
+        return self._ranks[unit.rank]
 
 
 def is_protected(unit: Unit) -> bool:
