@@ -1,14 +1,14 @@
 """Records stay in order of last use, and packing one changes nothing but its memory."""
 
 import random
+import sys
 
 import pytest
 
 from gapline.budget.lineage import Lineage
 from gapline.budget.registry import Packed, Registry
-from gapline.hashtable import ABSENT, HashTable
 from gapline.spool import pages
-from tests.support.traces import Harness, ordinals, span, steps
+from tests.support.traces import Harness, ordinals, request, span, steps
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -59,10 +59,18 @@ def test_packed_runs_are_forgotten_with_their_share_of_the_links():
     assert lineages.memory == sum(left) <= 5000
 
 
-@pytest.mark.parametrize("step", [1, -1, 1 << 31, 1 << 48])
-def test_a_hash_table_finds_keys_that_differ_in_few_bits(step):
-    table = HashTable(2)
-    assert [table.add(n * step) for n in range(0, 6000, 2)] == list(range(3000))
-    assert [table.find(n * step) for n in range(6000)] == [
-        ABSENT if n % 2 else n // 2 for n in range(6000)
-    ]
+def test_no_held_span_keeps_its_request_in_memory():
+    harness = Harness(budget={"events": 64, "opening": 0})
+    data = request(steps(2, 200))
+    references = sys.getrefcount(data)
+    harness.send_request(data)
+    assert harness.budget.outlet.held_spans > 0
+    assert sys.getrefcount(data) == references
+
+
+def test_long_traces_do_not_gather_in_one_page():
+    harness = Harness(budget={"events": 10_000})
+    for trace in (1, 2, 3):
+        harness.send([*steps(2, 5000, trace=trace), span(1, trace=trace)])
+    sizes = [len(page) for page in pages.all_pages(harness.budget)]
+    assert max(sizes) < sum(sizes) / 2

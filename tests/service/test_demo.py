@@ -17,6 +17,10 @@ def test_the_demo_adds_up_and_ends_by_restoring_an_omitted_tool_call(tmp_path):
         for label in ("Arrived", "Left", "Receipt")
     )
     assert (left, arrived) == (512, 510 + omitted)
+    # Besides the opening's 64 fragments, the root and two events, the slots hold whole turns: a
+    # model call, a tool call and their parent. The last turn calls no tool.
+    turns = (510 - 64 - 3 + 1) // 3
+    assert f"Kept       {2 * turns - 1} of 299 model turns and tool calls" in done.stdout
     assert "answer-1: not in the trace, yet its owner confirms it" in done.stdout
     assert f"Restored   {arrived:,} events" in done.stdout
     assert re.fullmatch(

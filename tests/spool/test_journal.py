@@ -59,3 +59,17 @@ def test_what_is_left_serves_the_next_burst_and_then_goes(tmp_path, monkeypatch)
         monkeypatch.setattr(DurableStage, "now", lambda _: later)
         spool.pipeline.tick()
         assert journal.stat().st_size == 0
+
+
+def test_each_epoch_leaves_the_file_when_it_is_stale_and_takes_no_later_one_along(tmp_path):
+    path = tmp_path / "journal"
+    journal = Journal(path)
+    for now, letter, size in ((0, b"a", 3), (4, b"b", 1), (6, b"c", 2)):
+        journal.append(Entry.of(Kind.TRACES, now, letter * size * WORTH_REUSING_BYTES))
+        journal.restart(epoch=now + 1, now=now)
+    assert not journal.has_stale_leftovers(REUSE_SECONDS - 1)
+    for now, left in ((REUSE_SECONDS, {b"c"}), (REUSE_SECONDS + 6, set())):
+        assert journal.has_stale_leftovers(now)
+        journal.restart(epoch=now, now=now)
+        assert {letter for letter in (b"a", b"b", b"c") if letter * 9 in path.read_bytes()} == left
+    journal.close()
