@@ -154,7 +154,7 @@ class HashTable:
 
     def _rebuild_index(self) -> None:
         bits: i64 = 6
-        while 1 << bits < 3 * self.size:
+        while 1 << bits < 5 * self.size:
             bits += 1
         self._index, self._shift = vec[i32]([0] * (1 << bits)), 64 - bits
         for row in range(self.size):

@@ -1,9 +1,12 @@
 """Settings of the process itself that suit a proxy of large, short-lived buffers."""
 
+import contextlib
 import ctypes
 import gc
+import os
 import platform
 import resource
+import sys
 
 from gapline.settings.types import MIB
 
@@ -17,6 +20,17 @@ def allow_more_files() -> None:
     if 0 <= soft < _FILES_WANTED:
         allowed = _FILES_WANTED if hard == resource.RLIM_INFINITY else min(hard, _FILES_WANTED)
         resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+
+
+def wake_without_preempting() -> None:
+    """Call it before any thread starts. A policy that the operator has chosen stays.
+
+    A request passes through several threads. By default each one that wakes interrupts the last.
+    """
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # Some sandboxes refuse.
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def tune_memory() -> None:

@@ -17,7 +17,7 @@ from gapline.otlp.signals import Signal
 from gapline.receivers.server import Receivers
 from gapline.service.gateway import Gateway
 from gapline.service.gateway_metrics import GatewayMetrics
-from gapline.service.process import allow_more_files, tune_memory
+from gapline.service.process import allow_more_files, tune_memory, wake_without_preempting
 from gapline.service.reload import Source
 from gapline.service.setup import for_tenant
 from gapline.service.view import Views
@@ -37,6 +37,7 @@ def serve(files: Sequence[Path], load: Callable[[], Settings]) -> bool:
     """
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     allow_more_files()
+    wake_without_preempting()
     source = Source(files, load)
 
     async def run() -> bool:
