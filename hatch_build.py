@@ -15,6 +15,7 @@ from pathlib import Path
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 COMPILED = (
+    "fingerprints.py",
     "hashtable.py",
     "apply/counts.py",
     "audit/coverage/content.py",

@@ -5,11 +5,12 @@ stored. These rows are one array, and are stored as its bytes.
 """
 
 import os
-from typing import Final, final
+from typing import Final, Generic, TypeVar, final
 
-from librt.strings import read_u64_be, read_u64_le
 from librt.vecs import extend, vec
-from mypy_extensions import i32, i64, mypyc_attr, u64
+from mypy_extensions import i32, i64, mypyc_attr
+
+T = TypeVar("T")
 
 ABSENT: Final = -1
 
@@ -19,8 +20,6 @@ _MOST_ROWS_ADDED: Final = 256  # at once. The array has spare room, which is bes
 # Random, so that no sender can choose ids that pile up in one place. It never affects a result.
 _SCATTER: Final[i64] = int.from_bytes(os.urandom(8), signed=True) | 1
 _LARGEST_ENTRY: Final = 2**31 - 1
-_ODD: Final[u64] = 0x9E3779B97F4A7C15
-_ALL_BITS: Final[u64] = 0xFFFFFFFFFFFFFFFF
 
 
 @final
@@ -162,41 +161,26 @@ class HashTable:
             self._index_row(self._place_for(key), key, row)
 
 
+@final
+class Cache(Generic[T]):
+    """Objects by their keys. It starts afresh when it is full."""
+
+    def __init__(self, most: i64) -> None:
+        self._most = most
+        self._rows = HashTable(1)
+        self._values: list[T] = []
+
+    def get(self, key: i64) -> T | None:
+        row = self._rows.find(key)
+        return None if row == ABSENT else self._values[row]
+
+    def add(self, key: i64, value: T) -> T:
+        if len(self._values) == self._most:
+            self._rows, self._values = HashTable(1), []
+        self._rows.add(key)
+        self._values.append(value)
+        return value
+
+
 def _stamp(key: i64, mask: i64) -> i64:
     return key * _SCATTER & _LARGEST_ENTRY & ~mask
-
-
-def fingerprint(data: bytes, start: i64, end: i64) -> i64:
-    """A key for a short text. It is stored, so it must never change."""
-    state = _stir(0, u64(end - start))
-    for at in range(start, end - 8, 8):
-        state = _stir(state, read_u64_le(data, at))
-    return i64(_stir(state, last_word(data, start, end)) >> 2)
-
-
-def last_word(data: bytes, start: i64, end: i64) -> u64:
-    """A number for a text's last eight bytes, or for all of a shorter one."""
-    if end - start >= 8:
-        return read_u64_le(data, end - 8)
-    word = read_u64_be(data, end - 8) if end >= 8 else u64(int.from_bytes(data[:end]))
-    return word & (u64(1) << u64(8 * (end - start))) - 1
-
-
-def spread(word: u64, bits: u64) -> i64:
-    """A number of so many bits that depends on all of the word's."""
-    return i64((word * _ODD & _ALL_BITS) >> 64 - bits)
-
-
-def fingerprint_of(text: bytes) -> i64:
-    return fingerprint(text, 0, len(text))
-
-
-def combine(first: i64, second: i64) -> i64:
-    """One key for two that are not negative, in this order."""
-    return i64(_stir(_stir(0, u64(first)), u64(second)) >> 2)
-
-
-def _stir(state: u64, word: u64) -> u64:
-    # The mask makes Python's integers wrap as the compiled ones do.
-    state = (state ^ word) * _ODD & _ALL_BITS
-    return state ^ state >> 29

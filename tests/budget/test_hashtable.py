@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from gapline.hashtable import ABSENT, HashTable, fingerprint, fingerprint_of
+from gapline.fingerprints import fingerprint, fingerprint_of
+from gapline.hashtable import ABSENT, HashTable
 
 
 @pytest.mark.parametrize("step", [1, -1, 1 << 31, 1 << 48])

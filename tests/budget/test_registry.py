@@ -1,5 +1,6 @@
 """Records stay in order of last use, and packing one changes nothing but its memory."""
 
+import gc
 import random
 import sys
 
@@ -66,6 +67,16 @@ def test_no_held_span_keeps_its_request_in_memory():
     harness.send_request(data)
     assert harness.budget.outlet.held_spans > 0
     assert sys.getrefcount(data) == references
+
+
+def test_a_budget_that_is_dropped_frees_what_it_held():
+    harness = Harness(budget={"events": 64, "opening": 0})
+    harness.send(steps(2, 200))
+    payload = harness.budget.holding()[0].window.held()[-1].payload
+    references = sys.getrefcount(payload)
+    del harness
+    gc.collect()
+    assert sys.getrefcount(payload) == references - 1
 
 
 def test_long_traces_do_not_gather_in_one_page():

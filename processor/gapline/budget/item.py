@@ -8,7 +8,7 @@ from gapline import marks
 from gapline.budget.receipt import LOGS, TRACES, Receipt
 from gapline.conventions import kind
 from gapline.conventions.turns import ModelSpan
-from gapline.hashtable import fingerprint_of
+from gapline.fingerprints import fingerprint_of
 
 if TYPE_CHECKING:
     from gapline.budget.lineage import Lineage

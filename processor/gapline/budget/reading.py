@@ -6,7 +6,7 @@ values of some, make a signature, and the classifier is asked once for each sign
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any, Final, Generic, TypeVar, final
+from typing import Any, Final, final
 
 from mypy_extensions import i64
 
@@ -18,10 +18,9 @@ from gapline.conventions.errors import STATUS_ERROR
 from gapline.conventions.kind import Kind, Lookup
 from gapline.conventions.places import as_count, as_id
 from gapline.conventions.turns import UNKNOWN, ModelSpan
-from gapline.hashtable import ABSENT, HashTable, fingerprint, fingerprint_of
+from gapline.fingerprints import fingerprint, fingerprint_of
+from gapline.hashtable import Cache
 from gapline.settings.model import PolicySettings
-
-T = TypeVar("T")
 
 LONGEST_RUN_ID: Final = 256
 LONGEST_TEXT: Final = 512  # of an id or a model's name
@@ -70,26 +69,6 @@ class Attributes:
 
 
 @final
-class _Cache(Generic[T]):
-    """By fingerprint. It starts afresh when it is full."""
-
-    def __init__(self) -> None:
-        self._rows = HashTable(1)
-        self._values: list[T] = []
-
-    def get(self, key: i64) -> T | None:
-        row = self._rows.find(key)
-        return None if row == ABSENT else self._values[row]
-
-    def add(self, key: i64, value: T) -> T:
-        if len(self._values) == _MOST_CACHED:
-            self._rows, self._values = HashTable(1), []
-        self._rows.add(key)
-        self._values.append(value)
-        return value
-
-
-@final
 class _GivenContext:
     def __init__(self, trace_id: bytes, keys: i64, run_id: str | None) -> None:
         self.trace_id = trace_id
@@ -102,9 +81,9 @@ class Describer:
         self.classifier: Final = classifier or Classifier(policy)
         self.profiles: Final = Profiles(policy)
         self._keys: Final[list[str]] = self.classifier.keys
-        self._names: Final[_Cache[Name]] = _Cache()
-        self._kinds: Final[_Cache[Kind]] = _Cache()
-        self._shared_texts: Final[_Cache[bytes]] = _Cache()
+        self._names: Final[Cache[Name]] = Cache(_MOST_CACHED)
+        self._kinds: Final[Cache[Kind]] = Cache(_MOST_CACHED)
+        self._shared_texts: Final[Cache[bytes]] = Cache(_MOST_CACHED)
         self._given_contexts: Final[dict[bytes, _GivenContext]] = {}  # by trace
         self._last_given: _GivenContext | None = None
 

@@ -10,7 +10,8 @@ from mypy_extensions import i64
 from gapline.budget.item import Events, Item, Name, Origin, Unit
 from gapline.budget.receipt import Reason
 from gapline.conventions import kind
-from gapline.hashtable import ABSENT, HashTable, fingerprint_of
+from gapline.fingerprints import fingerprint_of
+from gapline.hashtable import ABSENT, HashTable
 
 NAMES_COUNTED: Final = 256
 NAMES_LISTED: Final = 16

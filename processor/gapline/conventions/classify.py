@@ -10,7 +10,7 @@ from gapline.conventions.errors import ERROR_TYPE, EXCEPTION_EVENTS, EXCEPTION_T
 from gapline.conventions.kind import Kind, Lookup
 from gapline.conventions.places import Attributes, Place
 from gapline.conventions.table import ConventionTable, Row
-from gapline.hashtable import fingerprint_of
+from gapline.fingerprints import fingerprint_of
 from gapline.settings.budget import Rule
 from gapline.settings.conventions import TOKEN_FIELDS, as_text
 from gapline.settings.model import PolicySettings

@@ -14,7 +14,7 @@ from gapline.content.keys import Keys
 from gapline.content.listing import Listing
 from gapline.content.node import ATTRIBUTE, EVENT, Node, new_node
 from gapline.conventions import kind
-from gapline.hashtable import combine, fingerprint_of
+from gapline.fingerprints import combine, fingerprint_of
 from gapline.history import items, references
 from gapline.history.memory import Address, History
 from gapline.history.references import IN_SPAN

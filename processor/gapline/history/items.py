@@ -9,7 +9,7 @@ from gapline import marks
 from gapline.content import messages, syntax
 from gapline.content.listing import ARRAY, EVENTS, Listing
 from gapline.content.node import ATTRIBUTE, ELEMENT, EVENT, Node, new_node
-from gapline.hashtable import combine, fingerprint, fingerprint_of
+from gapline.fingerprints import combine, fingerprint, fingerprint_of
 from gapline.history.sequence import digest_of
 
 _MESSAGE_EVENT: Final = b"gen_ai.user.message"

@@ -16,7 +16,8 @@ from mypy_extensions import i64
 
 from gapline import marks
 from gapline.content.node import Node
-from gapline.hashtable import ABSENT, HashTable, combine, fingerprint_of
+from gapline.fingerprints import combine, fingerprint_of
+from gapline.hashtable import ABSENT, HashTable
 from gapline.history import references
 from gapline.history.items import digest_of_node
 from gapline.history.memory import MOST_BYTES

@@ -5,7 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from gapline.content import messages, syntax
-from gapline.hashtable import combine, fingerprint
+from gapline.fingerprints import combine, fingerprint
 from gapline.history.memory import History
 from gapline.history.sequence import LEAST_BYTES, LEAST_INNER_BYTES, Sequence, digest_of
 

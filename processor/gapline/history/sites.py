@@ -8,7 +8,7 @@ from gapline import marks
 from gapline.content import messages, syntax
 from gapline.content.listing import Listing, Splice
 from gapline.content.node import Node
-from gapline.hashtable import combine
+from gapline.fingerprints import combine
 from gapline.history import items, references, scanner
 from gapline.history.memory import Address
 from gapline.history.references import Reference

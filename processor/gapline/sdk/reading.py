@@ -12,7 +12,7 @@ from mypy_extensions import i64
 from gapline.budget.item import Item, Name, Origin
 from gapline.budget.reading import Attributes, Describer, signed
 from gapline.conventions.classify import Classifier
-from gapline.hashtable import fingerprint_of
+from gapline.fingerprints import fingerprint_of
 from gapline.sdk import sizes
 from gapline.sdk.copies import HashedResource, SpanCopy
 from gapline.sdk.open_spans import skipped_chunks

@@ -17,7 +17,7 @@ from gapline.budget.receipt import Reason
 from gapline.budget.run import Phase, Run
 from gapline.budget.tally import Tally
 from gapline.budget.usage import Usage
-from gapline.hashtable import fingerprint_of
+from gapline.fingerprints import fingerprint_of
 from gapline.otlp.framing import content_of, fields, framed
 from gapline.settings.model import PolicySettings
 from gapline.wire import tags

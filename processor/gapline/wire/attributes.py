@@ -8,7 +8,7 @@ from mypy_extensions import i64
 
 from gapline.budget.reading import Attributes, signed
 from gapline.conventions.classify import Classifier
-from gapline.hashtable import fingerprint
+from gapline.fingerprints import fingerprint
 from gapline.otlp.framing import (
     MalformedError,
     content_of,

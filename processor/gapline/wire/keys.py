@@ -7,7 +7,7 @@ from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr, u64
 
 from gapline.conventions.classify import Classifier
-from gapline.hashtable import fingerprint_of, last_word, spread
+from gapline.fingerprints import fingerprint_of, last_word, spread
 
 _BUCKET_BITS: Final = 10
 

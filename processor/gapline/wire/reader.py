@@ -8,7 +8,7 @@ from mypy_extensions import i64
 from gapline.budget.item import Item, Origin, lent_item
 from gapline.budget.reading import Describer
 from gapline.errors import TooManyItemsError
-from gapline.hashtable import fingerprint
+from gapline.fingerprints import fingerprint
 from gapline.otlp.framing import field_at, varint_at
 from gapline.otlp.signals import Signal
 from gapline.settings.model import PolicySettings

@@ -10,7 +10,7 @@ from gapline.budget.item import Item, Origin
 from gapline.budget.reading import Describer
 from gapline.budget.run import TRACE_ID_BYTES
 from gapline.errors import BadInputError, TooManyItemsError
-from gapline.hashtable import combine
+from gapline.fingerprints import combine
 from gapline.otlp.framing import MalformedError, content_of, field_at
 from gapline.otlp.signals import Signal
 from gapline.otlp.split import halve
