@@ -26,6 +26,7 @@ LIVE: Final = 0
 PAUSED: Final = 1
 FINISHED: Final = 2
 
+_WORTH_PREFETCHING: Final = 16  # items in a row
 _REASONS: Final = list(Reason)
 _FAILURES: Final = [reason for reason in Reason if reason.is_failure]
 
@@ -95,7 +96,7 @@ class Budget:
             stop, leader = first + 1, items[first]
             while stop < len(items) and _go_the_same_way(items[stop], leader):
                 stop += 1
-            self._admit_to_one_run(items[first:stop], now)
+            self._admit_to_one_run(items, first, stop, now)
             first = stop
 
         for run in self._open.values():
@@ -220,18 +221,18 @@ class Budget:
         self._least_held = self.held_memory() if self.held_memory() > target else 0
         return self._finish(now, is_use=False)
 
-    def _admit_to_one_run(self, items: list[Item], now: float) -> None:
-        leader = items[0]
+    def _admit_to_one_run(self, items: list[Item], first: i64, stop: i64, now: float) -> None:
+        leader = items[first]
         is_exempt = self.profiles.limits(leader.origin.profile).is_exempt
         run = None if leader.has(kind.PASSES) else self._run_of(leader, is_exempt)
         if run is None:
-            self.outlet.leaving += items
+            self.outlet.leaving += items[first:stop]
             return
         lineage = self._enter(run, leader, now, is_exempt)
-        lineage.prefetch(items)
-        for tally in run.window.accounts.tallies:
-            tally.prefetch(items)
-        for item in items:
+        if stop - first >= _WORTH_PREFETCHING:
+            run.window.prefetch(items[first:stop], lineage)
+        for at in range(first, stop):
+            item = items[at]
             if is_exempt:
                 run.note_span(item)
                 run.window.pass_exempt(item, lineage)

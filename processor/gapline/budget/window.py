@@ -55,6 +55,12 @@ class Window:
         self.slots_spent = min(self.slots_spent, limits.slots)
         self.fragments_spent = min(self.fragments_spent, limits.fragments)
 
+    def prefetch(self, items: list[Item], lineage: Lineage) -> None:
+        """Bring what admitting them will look up into the CPU's cache. It changes nothing."""
+        lineage.prefetch(items)
+        for tally in self.accounts.tallies:
+            tally.prefetch(items)
+
     def admit(self, item: Item, lineage: Lineage) -> None:
         self.accounts.note_arrival(item)
         if item.has(kind.RECEIPT):  # An earlier stage's. It takes the slot set aside for receipts.
