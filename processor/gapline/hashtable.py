@@ -104,11 +104,7 @@ class HashTable:
         return self.size * (12 * self._width + 24)
 
     def to_bytes(self) -> bytes:
-        return bytes(self.view())
-
-    def view(self) -> memoryview:
-        """The same bytes with no copy, until the next change."""
-        return memoryview(self._cells)[: self.size * self._width].cast("B")
+        return bytes(memoryview(self._cells)[: self.size * self._width])
 
     def load(self, cells: bytes) -> None:
         self._cells = vec[i64](memoryview(cells).cast("q"))

@@ -79,6 +79,15 @@ def test_a_budget_that_is_dropped_frees_what_it_held():
     assert sys.getrefcount(payload) == references - 1
 
 
+def test_a_trace_whose_only_span_has_no_id_is_stored():
+    harness = Harness()
+    nameless = span(1)
+    nameless.span_id = b""
+    harness.send([nameless])
+    harness.restart()
+    assert ordinals(harness.send(steps(2, 1))) == [2]
+
+
 def test_long_traces_do_not_gather_in_one_page():
     harness = Harness(budget={"events": 10_000})
     for trace in (1, 2, 3):

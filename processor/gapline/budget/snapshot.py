@@ -97,7 +97,7 @@ class Packer:
         labels = lineage.labels
         pairs = zip(labels.names, labels.origins, strict=True) if labels is not None else ()
         packed = [(name.key, name.text, self._origin(origin)) for name, origin in pairs]
-        return LINEAGE.of(lineage), lineage.rows.view(), packed
+        return LINEAGE.of(lineage), lineage.rows.to_bytes(), packed
 
     def _tally(self, tally: Tally) -> Values:
         names = [(n.key, n.text, tally.name_counts.get(at, 1)) for at, n in enumerate(tally.names)]
