@@ -125,8 +125,7 @@ class History:
             digest = passage.get(position, DIGEST)
             if not digest:
                 continue
-            row = index.find(digest ^ passage.variety)
-            row = index.add(digest ^ passage.variety) if row == ABSENT else row
+            row = index.find_or_add(digest ^ passage.variety)
             owner = index.get(row, _NUMBER)
             if owner == passage.number:
                 continue
